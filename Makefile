@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PACKAGES := model stream replay training api cli
+
+.PHONY: install demo test test-kafka lint types
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/physiostream demo
+
+test: install
+	$(BIN)/pytest -m "not kafka"
+
+test-kafka: install
+	$(BIN)/pytest --kafka -m "broker or kafka"
+
+lint: install types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# The tools find the top-level folders under their namespace through one symlink.
+types: install
+	mkdir -p .typecheck && ln -sfn .. .typecheck/physiostream
+	cd .typecheck && $(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p physiostream.%)
+	cd .typecheck && $(BIN)/lint-imports --config ../pyproject.toml --no-cache

@@ -1,0 +1,5 @@
+import sys
+
+from physiostream.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,58 @@
+"""The `physiostream` command. Only the chosen command's module is imported."""
+
+import argparse
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Sequence
+
+from physiostream.model.errors import UserError
+
+# Each module has `add_arguments(parser)` and `run(args)`.
+COMMANDS = {
+    "demo": "see it all run: an embedded broker, a worker, feeds and live labels",
+    "broker": "run the embedded Kafka broker",
+    "worker": "label the feeds in Kafka; start more to scale",
+    "replay": "stream a file, folder or data set as live feeds",
+    "lsl": "bridge Lab Streaming Layer devices into Kafka",
+    "labels": "print labels as they are published",
+    "monitor": "serve the live ward view",
+    "feedback": "correct a window's label, or take corrections back",
+    "classify": "label a file or folder, with no broker",
+    "datasets": "list the public data sets, with licence and citation",
+    "pretrain": "pretrain an encoder on unlabelled recordings",
+    "train": "train a model bundle",
+    "evaluate": "measure a model on held-out subjects",
+    "enroll": "add a labelled recording to a model, without training",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="physiostream",
+        description="Live sleep, seizure and activity labels from EEG and accelerometer feeds.",
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = importlib.import_module(f"physiostream.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    args = parser.parse_args(words)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("physiostream").setLevel(logging.INFO)
+    try:
+        args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wants. Keep the exit's own flush quiet too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        print(f"physiostream: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

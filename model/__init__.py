@@ -1,0 +1,1 @@
+"""Views, encoder, context, ANCR and bundles. Knows nothing of Kafka."""

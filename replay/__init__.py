@@ -1,0 +1,1 @@
+"""Recordings from files, data sets, the simulator and live devices."""

@@ -1,0 +1,1 @@
+"""Messages, the pure core, and the Kafka worker and client around it."""

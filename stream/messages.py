@@ -1,0 +1,103 @@
+"""The JSON records besides chunks: labels, events, corrections and rejections."""
+
+from functools import lru_cache
+from typing import Literal, TypeAlias
+from urllib.parse import quote
+
+import msgspec
+
+VERSION = 1
+
+Status: TypeAlias = Literal["ok", "gap", "flat", "clipped", "noisy", "unfamiliar"]
+
+
+class Atom(msgspec.Struct, frozen=True):
+    """A reference window that ANCR mixed in."""
+
+    weight: float
+    label: str
+    source: str
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """Why a window got its label: what each class left unexplained, and the heaviest atoms."""
+
+    residuals: dict[str, float]
+    atoms: list[Atom]
+
+
+class Label(msgspec.Struct, omit_defaults=True, gc=False):
+    """The record of one window, or of a run of wholly missing ones."""
+
+    id: str
+    stream: str
+    recording: str
+    task: str
+    window: int
+    start: float
+    """Seconds into the recording, like `end`."""
+    end: float
+    time: float | None
+    """Unix time of `end`; None when the chunks carry no time."""
+    status: Status
+    label: str | None
+    probabilities: dict[str, float] | None
+    model: str
+    coverage: float
+    """The share of the window's samples that arrived."""
+    version: int
+    windows: int = 1
+    """More than one only for a run of wholly missing windows."""
+    revision: str | None = None
+    """Names the stream's corrections, when it has any."""
+    evidence: Evidence | None = None
+    embedding: list[float] | None = None
+
+
+class Event(msgspec.Struct):
+    """A debounced change of state. A state is a class, or `unknown` while no label is `ok`."""
+
+    id: str
+    stream: str
+    recording: str
+    task: str
+    window: int
+    """The window that confirmed the change."""
+    state: str
+    previous: str | None
+    start: float
+    """Seconds into the recording at which the new state began."""
+    time: float | None
+    """Unix time of the end of the confirming window."""
+    version: int
+
+
+class Correction(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """A record on `feedback`. `undo` needs no label; `erase` needs only the task."""
+
+    task: str
+    recording: str = "default"
+    window: int | None = None
+    label: str | None = None
+    action: Literal["correct", "undo", "erase"] = "correct"
+    version: int = VERSION
+
+
+class Rejection(msgspec.Struct):
+    """A message that could not be used, and where it lies."""
+
+    reason: str
+    stream: str | None
+    topic: str
+    partition: int
+    offset: int
+    version: int = VERSION
+
+
+def label_id(stream: str, recording: str, task: str, window: int) -> str:
+    return f"{_escape(stream)}/{_escape(recording)}/{_escape(task)}/{window}"
+
+
+@lru_cache(maxsize=1024)
+def _escape(part: str) -> str:
+    return quote(part, safe="")

@@ -1,0 +1,1 @@
+"""The Faust worker: the core between Kafka's topics."""

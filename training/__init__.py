@@ -1,0 +1,1 @@
+"""Pretraining, tuning and evaluation."""
