@@ -1,0 +1,78 @@
+"""Signal checks: which windows are fit to be labelled. docs/signals.md lists the thresholds."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from physiostream.model.task import Floats
+from physiostream.stream.messages import Status
+from physiostream.stream.spectrum import Spectrum
+
+Mask: TypeAlias = NDArray[np.bool_]
+Findings: TypeAlias = list[tuple[Status, Mask]]
+"""Statuses with the windows that earn them. The first that applies wins."""
+
+EEG_RMS_UV = (1.0, 1500.0)
+GRAVITY_G = (0.55, 1.7)
+MAX_TURN_RAD_S = 10.0
+_STRETCHES = 5
+
+
+def check_basic(samples: Floats) -> Findings:
+    """Any signal, (windows, channels, n)."""
+    return [("clipped", _railed(samples, share=0.1)), ("flat", _stalled(samples))]
+
+
+def check_eeg(spectrum: Spectrum, had_hum: Mask) -> Findings:
+    """EEG in microvolts, with its offset and its hum removed."""
+    rms = np.sqrt(2 * spectrum.band(0.3, 38).sum(1))
+    faint = rms < EEG_RMS_UV[0]
+    return [
+        ("noisy", faint & had_hum),
+        ("flat", faint),
+        ("noisy", _white(spectrum.band(1, 12), spectrum.band(20, 46))),
+        ("unfamiliar", rms > EEG_RMS_UV[1]),
+    ]
+
+
+def check_motion(samples: Floats, rate: float) -> Findings:
+    """Acceleration in g on the first three channels; any others are rotation in rad/s."""
+    acceleration, rotation = samples[:, :3], samples[:, 3:]
+    gravity = np.linalg.norm(acceleration.mean(2), axis=1)
+    spectrum = Spectrum(acceleration, rate)
+    # A sensor at rest shows only its own faint white noise, on a few levels.
+    moving = 2 * spectrum.band(0, rate).sum(1) > 0.15**2
+    top_hz = min(rate / 2, 25)
+    spinning = np.square(rotation).sum(1).mean(1) > MAX_TURN_RAD_S**2
+    return [
+        ("flat", _stalled(acceleration, stretches=1)),
+        ("clipped", moving & _railed(acceleration, share=0.3, least_range=0.3)),
+        ("noisy", moving & _white(spectrum.band(0, 6), spectrum.band(0.6 * top_hz, top_hz))),
+        ("unfamiliar", (gravity < GRAVITY_G[0]) | (gravity > GRAVITY_G[1]) | spinning),
+    ]
+
+
+def _stalled(samples: Floats, stretches: int = _STRETCHES) -> Mask:
+    """Every channel stands still for a whole stretch of the window."""
+    stretches = min(stretches, samples.shape[2] // 2)
+    size = samples.shape[2] // stretches
+    parts = samples[..., : size * stretches].reshape(*samples.shape[:2], stretches, size)
+    stalled: Mask = (parts == parts[..., :1]).all((1, 3)).any(1)
+    return stalled
+
+
+def _railed(samples: Floats, *, share: float, least_range: float = 0) -> Mask:
+    """Some channel spends more than `share` of the window at its own extremes."""
+    low, high = samples.min(2, keepdims=True), samples.max(2, keepdims=True)
+    margin = 0.001 * (high - low)
+    at_rail = np.count_nonzero((samples <= low + margin) | (samples >= high - margin), axis=2)
+    railed: Mask = ((at_rail > share * samples.shape[2]) & (high - low > least_range)[..., 0]).any(1)
+    return railed
+
+
+def _white(low_band: Floats, high_band: Floats) -> Mask:
+    """The low band is no stronger than the high one, allowing for chance in so many bins."""
+    chance = np.exp(2.8 * np.sqrt(1 / low_band.shape[1] + 1 / high_band.shape[1]))
+    white: Mask = low_band.mean(1) < max(1.4, chance) * high_band.mean(1)
+    return white

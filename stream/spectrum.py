@@ -1,0 +1,70 @@
+"""Band powers for the signal checks, and the removal of mains hum."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import fft
+
+from physiostream.model.task import Floats
+
+MAINS_HZ = (50.0, 60.0)
+_QUIET_BAND_HZ = (30.0, 38.0)
+_HUM_RATIO = 6.0
+_FAINTEST_HUM_UV = 0.3
+
+
+class Spectrum:
+    """The power of (windows, channels, n) samples, summed over the channels."""
+
+    def __init__(self, samples: Floats, rate: float) -> None:
+        size = samples.shape[-1]
+        self.bin_hz = rate / size
+        self.power: Floats = np.square(np.abs(fft.rfft(samples, norm="forward"))).sum(1)
+
+    def band(self, low_hz: float, high_hz: float) -> Floats:
+        """(windows, bins) from `low_hz` to `high_hz`: at least one bin, and never 0 Hz."""
+        last = self.power.shape[1] - 1
+        low = min(max(1, round(low_hz / self.bin_hz)), last)
+        return self.power[:, low : max(low, round(high_hz / self.bin_hz)) + 1]
+
+
+def remove_hum(samples: Floats, spectrum: Spectrum, rate: float) -> NDArray[np.bool_]:
+    """Subtract mains hum, in place, from the windows that have it; return which ones did."""
+    background = spectrum.band(*_QUIET_BAND_HZ).mean(1)
+    found = np.zeros(len(samples), bool)
+    for mains in MAINS_HZ:
+        seen_hz = abs(mains - rate * round(mains / rate))
+        if seen_hz <= _QUIET_BAND_HZ[1]:
+            continue
+        line = spectrum.band(seen_hz - 0.6, seen_hz + 0.6)
+        humming = (line.mean(1) > _HUM_RATIO * background) & (line.sum(1) > _FAINTEST_HUM_UV**2)
+        if humming.any():
+            samples[humming] = _without_tone(samples[humming], mains / rate, round(rate))
+            found |= humming
+    return found
+
+
+def _without_tone(samples: Floats, cycles_per_sample: float, second: int) -> Floats:
+    """Fit the tone anew each second, since the mains frequency wanders."""
+    size = samples.shape[-1]
+    block = -(-size // max(1, size // second))
+    fit, tone = _tone_model(cycles_per_sample, block)
+    rows = samples.reshape(-1, size).astype(np.float64)
+    whole = size // block * block
+    blocks = rows[:, :whole].reshape(-1, block)
+    tail = rows[:, -block:] - rows[:, -block:] @ fit @ tone
+    rows[:, :whole] = (blocks - blocks @ fit @ tone).reshape(-1, whole)
+    rows[:, -block:] = tail
+    return rows.astype(np.float32).reshape(samples.shape)
+
+
+@lru_cache(maxsize=32)
+def _tone_model(
+    cycles_per_sample: float, size: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Least squares for a slowly changing tone, beside a slow trend that is left alone."""
+    slow = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), 3).T
+    phase = 2 * np.pi * cycles_per_sample * np.arange(size)
+    tone = np.vstack([slow * np.sin(phase), slow * np.cos(phase)])
+    return np.linalg.pinv(np.vstack([tone, slow]), rcond=1e-6)[:, : len(tone)], tone
