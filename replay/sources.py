@@ -1,0 +1,113 @@
+"""From what a user names (a file, folder, zip or data set) to recordings."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Task
+from physiostream.replay import datasets
+from physiostream.replay.choice import Choice
+from physiostream.replay.edf import edf_signal
+from physiostream.replay.edf_file import EdfFile
+from physiostream.replay.files import File, blaming, list_files
+from physiostream.replay.label_files import read_truth
+from physiostream.replay.pairing import EDF_SUFFIXES, TEXT_SUFFIXES, label_files_of, pair_files
+from physiostream.replay.public import public_recordings, subject_of, truth_in_name
+from physiostream.replay.recording import Recording, Signal
+from physiostream.replay.truth import Interval
+
+
+def open_recordings(
+    source: str | Path,
+    task: Task,
+    *,
+    channel: str | None = None,
+    unit: str | None = None,
+    rate: float | None = None,
+) -> list[Recording]:
+    """Return the recordings of a file, folder, zip or `DATASET[:SELECTOR]`, with distinct names.
+
+    Samples and true labels are read when first used, so a file's faults surface then.
+    """
+    choice = Choice(task, channel, unit, rate)
+    path = Path(source).expanduser()
+    name, _, selector = str(source).rpartition(":") if ":" in str(source) else (str(source), "", "")
+    if path.is_file() and path.suffix.lower() != ".zip":
+        path = path.absolute()
+        return public_recordings([path], choice) or [_recording(path, None, choice)]
+    if path.exists():
+        places, selector = [path], ""
+    elif name in datasets.DATASETS:
+        own = datasets.own_copy(name)
+        places = [own] if own else datasets.fetch(name, selector)
+    elif name and Path(name).expanduser().exists():
+        places = [Path(name).expanduser()]
+    else:
+        raise UserError(
+            f"there is no file, folder or data set {str(source)!r}. "
+            f"The data sets are {', '.join(datasets.DATASETS)}"
+        )
+    found = _recordings([file for place in places for file in _files(place)], choice)
+    matches = datasets.matcher(selector)
+    if chosen := [recording for recording in found if matches(recording.name) or not selector]:
+        return chosen
+    if selector:
+        example = found[0].name if found else "SC4001E0"
+        raise UserError(f"no recording of {name} matches {selector!r}: names look like {example}")
+    kinds = " ".join(EDF_SUFFIXES + TEXT_SUFFIXES)
+    raise UserError(f"{source} holds no recordings ({kinds})")
+
+
+def _files(place: Path) -> list[File]:
+    return list_files(place) if place.is_dir() or place.suffix.lower() == ".zip" else [place]
+
+
+def _recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
+    # A public text set comes with tables that are not recordings, so it stands alone.
+    if public := public_recordings(files, choice):
+        return public
+    pairs = pair_files(files)
+    recordings = [_recording(file, labels, choice) for file, labels in pairs]
+    counts = Counter(recording.name for recording in recordings)
+    parts = [str(file).replace("\\", "/").split("/") for file, _ in pairs]
+    shared = sum(len(set(level)) == 1 for level in zip(*(p[:-1] for p in parts), strict=False))
+    return [
+        replace(recording, name="_".join(path[shared:]))
+        if counts[recording.name] > 1
+        else recording
+        for recording, path in zip(recordings, parts, strict=True)
+    ]
+
+
+def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -> Recording:
+    @cache
+    def edf() -> EdfFile | None:
+        with file.open("rb") as handle:
+            magic = handle.read(8)
+        named = file.suffix.lower() in EDF_SUFFIXES
+        return EdfFile(file) if named or magic in (b"0       ", b"\xffBIOSEMI") else None
+
+    def load_signal() -> Signal:
+        with blaming(file):
+            if opened := edf():
+                return edf_signal(opened, choice)
+            from physiostream.replay.text_signal import text_signal
+
+            return text_signal(file, choice)
+
+    def load_truth() -> list[Interval]:
+        beside = label_files_of(file) if label_files is None else label_files
+        with blaming(file):
+            opened = edf()
+            time = opened.time if opened else recording.signal.time
+            truth = read_truth(beside, choice.task, time, opened.clock if opened else None)
+            return truth or truth_in_name(file.stem) or (opened.annotations() if opened else [])
+
+    name = re.sub(r"(?i)(?<=.)[-_]psg$", "", file.stem)
+    path = file if isinstance(file, Path) else None
+    recording = Recording(name, load_signal, cache(load_truth), subject_of(file.name), path)
+    return recording

@@ -1,0 +1,88 @@
+"""True labels: intervals as a scorer wrote them, and the class that they give each window."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from physiostream.model.task import Task
+
+if TYPE_CHECKING:
+    from physiostream.replay.recording import Recording
+
+EPOCH_SECONDS = 30.0
+STAGES = ("W", "N1", "N2", "N3", "REM")
+
+_SPELLINGS = {
+    "W": "w wake awake wakefulness wk s0 0",
+    "N1": "n1 s1 nrem1 1",
+    "N2": "n2 s2 nrem2 2",
+    "N3": "n3 n4 s3 s4 nrem3 nrem4 sws 3 4",
+    "REM": "rem r",
+    "walking": "walk",
+    "upstairs": "walkingupstairs",
+    "downstairs": "walkingdownstairs",
+    "jogging": "jog running",
+    "still": "sitting standing lying laying",
+    "lying": "laying",
+    "seizure": "sz seiz ictal",
+    "background": "bckg nonseizure interictal",
+}
+
+
+class Interval(NamedTuple):
+    """Seconds into the recording, and the label in its scorer's own words."""
+
+    start: float
+    end: float
+    label: str
+
+
+def class_of(label: str, classes: Sequence[str]) -> str | None:
+    """Return the class that a label spells: `Sleep stage 4` is N3, and `sitting` is still."""
+    if label in classes:
+        return label
+    word = _bare(label)
+    same = (name for name in classes if word and word == _bare(name))
+    akin = (name for name in classes if word in _SPELLINGS.get(name, "").split())
+    return next(same, None) or next(akin, None)
+
+
+def spans_by_class(truth: Iterable[Interval], classes: Sequence[str]) -> dict[str, list[Interval]]:
+    """Group intervals by class, in time order, joining those that touch."""
+    spans: dict[str, list[Interval]] = {}
+    known: dict[str, str | None] = {}
+    for start, end, label in sorted(truth):
+        if label not in known:
+            known[label] = class_of(label, classes)
+        if (name := known[label]) is None or end <= start:
+            continue
+        joined = spans.setdefault(name, [])
+        if joined and start <= joined[-1].end + 1e-3:
+            joined[-1] = Interval(joined[-1].start, max(end, joined[-1].end), name)
+        else:
+            joined.append(Interval(start, end, name))
+    return spans
+
+
+def window_truth(recording: "Recording", task: Task, numbers: ArrayLike) -> list[str | None]:
+    """Return each window's class, or None unless it lies wholly inside exactly one class."""
+    slack = 0.51 / min(task.rate, recording.rate)
+    begins = np.asarray(numbers, float) * task.hop_seconds + slack
+    ends = begins + task.window_seconds - 2 * slack
+    names: NDArray[np.object_] = np.full(len(begins), None)
+    touching = np.zeros(len(begins), int)
+    for name, spans in spans_by_class(recording.truth, task.classes).items():
+        starts, stops = np.array([span[:2] for span in spans]).T
+        last = np.searchsorted(starts, ends) - 1
+        touches = (last >= 0) & (stops[last] > begins)
+        touching += touches
+        names[touches & (starts[last] <= begins) & (stops[last] >= ends)] = name
+    names[touching != 1] = None
+    return list(names)
+
+
+def _bare(label: str) -> str:
+    return re.sub(r"^(sleep)?(stage)?", "", re.sub(r"[\W_]", "", label.casefold()))
