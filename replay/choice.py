@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
+from physiostream.model.task import Task, load_task, shipped_tasks
 from physiostream.stream.channels import find_channel, pick_channels
 from physiostream.stream.units import UNITS, canonical_unit, conversion
 
@@ -67,6 +68,15 @@ class Choice:
         except UserError:
             found = False
         return tuple(name[:64] for name in names) if found else self.task.channels
+
+
+def choose_model(task: str | None, model: str | Path | None) -> str | Path:
+    """Return the model that a task's name, a model, or both stand for."""
+    if task and model and (served := load_task(model).name) != task:
+        raise UserError(f"model {model} is for task {served}, not {task}: leave --task out")
+    if chosen := model or task:
+        return chosen
+    raise UserError(f"say what to label: --task {' or '.join(shipped_tasks())}, or a --model")
 
 
 def _quantity(spelling: str) -> str:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from physiostream.model.errors import UserError
 from physiostream.model.task import Floats, Task
 from physiostream.replay.truth import EPOCH_SECONDS, STAGES, Interval, spans_by_class
 from physiostream.stream.chunk import Chunk, Layout
+from physiostream.stream.grid import Grid
 
 MAX_CHUNK_BYTES = 200_000
 SLEEP_MARGIN_SECONDS = 30 * 60
@@ -80,6 +82,11 @@ class Recording:
         return tuple(each for each in moved if each.end > 0 and each.start < seconds)
 
     @property
+    def short_name(self) -> str:
+        """The name, or as much of its end as fits a stream id with room to spare."""
+        return self.name.encode(errors="replace")[-200:].decode(errors="ignore")
+
+    @property
     def rate(self) -> float:
         return self.signal.rate
 
@@ -145,6 +152,10 @@ class Recording:
         end = max(span.end for span in asleep) + SLEEP_MARGIN_SECONDS
         return self.between(self.epoch_start(start), end)
 
+    def windows(self, task: Task) -> int:
+        """Return how many whole windows it spans."""
+        return Grid.of(task, self.rate).first_unfinished(self.length)
+
     def chunks(
         self, task: Task, *, seconds: float | None = None, recording: str | None = None
     ) -> Iterator[Chunk]:
@@ -155,9 +166,9 @@ class Recording:
         size = MAX_CHUNK_BYTES // width
         if seconds is not None:
             size = max(1, min(size, round(seconds * signal.rate)))
-        name = recording or self.name.encode(errors="replace")[-200:].decode(errors="ignore")
-        blocks = list(self._blocks(max(1, signal.block // size) * size))
-        for start, stop in blocks:
+        name = recording or self.short_name
+        blocks = self._blocks(max(1, signal.block // size) * size)
+        for (start, stop), following in pairwise(chain(blocks, [(-1, -1)])):
             data = np.asarray(signal.read(start, stop), "<f4").tobytes("F")
             for at in range(0, stop - start, size):
                 index = start + at - self.first
@@ -167,7 +178,7 @@ class Recording:
                     index,
                     name,
                     None if time is None else time + index / signal.rate,
-                    stop == blocks[-1][1] and start + at + size >= stop,
+                    following[0] < 0 and start + at + size >= stop,
                 )
 
     def _blocks(self, size: int) -> Iterator[tuple[int, int]]:

@@ -1,0 +1,112 @@
+"""Labels as a table, JSON Lines or CSV, a row at a time. Importing this is cheap."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import TextIO
+
+import msgspec
+
+from physiostream.stream.messages import Label
+
+FORMATS = ("table", "jsonl", "csv")
+
+_COLUMNS = ("id", "stream", "recording", "task", "window", "start", "end", "time", "status")
+_TABLE_ROW = "{:<16} {:<12} {:>7} {:>11}  {:<19}  {:<10} {:<10} {:>4}"
+_TABLE_HEAD = ("stream", "task", "window", "start", "time (UTC)", "status", "label", "p")
+# Where the list separator is a semicolon, a spreadsheet also begins a cell after one.
+_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
+_RAW_CONTROL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class LabelWriter:
+    """Writes the header at once. Given `classes`, CSV has a column for each one's probability."""
+
+    def __init__(self, out: TextIO, format: str = "table", classes: Sequence[str] = ()) -> None:
+        self._out, self._classes = out, tuple(classes)
+        self._csv = csv.writer(out, lineterminator="\n")
+        rows: dict[str, Callable[[Label], object]] = {
+            "table": self._table_row,
+            "jsonl": self._json_row,
+            "csv": self._csv_row,
+        }
+        self._row = rows[format]
+        if format == "table":
+            out.write(_TABLE_ROW.format(*_TABLE_HEAD) + "\n")
+        elif format == "csv":
+            shares = [cell(f"p_{name}") for name in classes] or ["probabilities"]
+            self._csv.writerow([*_COLUMNS, "label", "confidence", "model", "windows", *shares])
+
+    def write(self, labels: Iterable[Label]) -> None:
+        """Write a batch, and flush it so that a pipe sees it now."""
+        for label in labels:
+            self._row(label)
+        self._out.flush()
+
+    def _json_row(self, label: Label) -> None:
+        line = msgspec.json.encode(label).decode()
+        if not line.isascii():
+            line = _RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
+        self._out.write(line + "\n")
+
+    def _table_row(self, label: Label) -> None:
+        share = confidence(label)
+        row = _TABLE_ROW.format(
+            printable(label.stream),
+            printable(label.task),
+            label.window,
+            clock(label.start, tenths=True),
+            "-" if label.time is None else _date(label.time - (label.end - label.start)),
+            label.status,
+            printable(label.label or "-") if label.windows == 1 else f"({label.windows} windows)",
+            "" if share is None else f"{share:.2f}",
+        )
+        self._out.write(row.rstrip() + "\n")
+
+    def _csv_row(self, label: Label) -> None:
+        shares = label.probabilities or {}
+        if self._classes:
+            last: list[object] = [shares.get(name) for name in self._classes]
+        else:
+            last = [cell(msgspec.json.encode(shares).decode()) if shares else None]
+        self._csv.writerow(
+            (
+                *map(cell, (label.id, label.stream, label.recording, label.task)),
+                *(label.window, label.start, label.end, label.time, label.status),
+                *(cell(label.label or ""), confidence(label), cell(label.model), label.windows),
+                *last,
+            )
+        )
+
+
+def confidence(label: Label) -> float | None:
+    return max(label.probabilities.values()) if label.probabilities else None
+
+
+def printable(text: str) -> str:
+    """Spell out whatever a terminal would obey, such as an escape or a new line."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+@lru_cache(maxsize=1024)
+def cell(text: str) -> str:
+    """Put an apostrophe before anything that a spreadsheet would run as a formula."""
+    return _FORMULA.sub(r"\1'", printable(text))
+
+
+def clock(seconds: float, *, tenths: bool = False) -> str:
+    """Return a length of time as H:MM:SS."""
+    whole, tenth = divmod(round(seconds * 10) if tenths else round(seconds) * 10, 10)
+    return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}" + f".{tenth}" * tenths
+
+
+def _date(time: float) -> str:
+    try:
+        return (_EPOCH + timedelta(seconds=round(time, 3))).isoformat(" ")[:19]
+    except OverflowError:
+        return "-"

@@ -1,0 +1,79 @@
+"""The options of commands that read recordings, and the recordings that they name."""
+
+import argparse
+import logging
+from collections.abc import Iterator
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Task, load_task, shipped_tasks
+from physiostream.replay.choice import choose_model
+from physiostream.replay.excerpt import Excerpt
+from physiostream.replay.recording import Recording
+from physiostream.replay.sources import open_recordings
+
+SOURCE_HELP = "an EDF, BDF or CSV file, a folder or zip of them, or a data set such as hapt:exp01"
+
+_log = logging.getLogger(__name__)
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """Add everything but the `source` argument itself."""
+    group = parser.add_argument_group("what to read")
+    group.add_argument("--task", help=f"one of {', '.join(shipped_tasks())}")
+    group.add_argument("--model", metavar="NAME_OR_FOLDER", help="a bundle; it implies the task")
+    group.add_argument(
+        "--channel", help="the channel's name or number; for motion, X,Y,Z (default: the best)"
+    )
+    group.add_argument("--unit", help="V, mV, uV, g or m/s^2; with a gyroscope, such as g,deg/s")
+    group.add_argument("--rate", type=float, metavar="HZ", help="where the file does not say")
+    group.add_argument(
+        "--start", type=float, default=0, metavar="S", help="seconds into the file to begin at"
+    )
+    group.add_argument("--end", type=float, metavar="S", help="seconds into the file to stop at")
+    group.add_argument(
+        "--sleep-period",
+        action="store_true",
+        help="only from first to last sleep by the hypnogram, and 30 minutes either side",
+    )
+
+
+def model_from(args: argparse.Namespace) -> str:
+    """Return the model's name or folder, for `Engine` or `load_task`."""
+    return str(choose_model(args.task, args.model))
+
+
+def task_from(args: argparse.Namespace) -> Task:
+    return load_task(model_from(args))
+
+
+class Sources:
+    """The recordings that the options name, read as they are iterated.
+
+    Among several, one that cannot be used is reported and left out, and `finish` then raises.
+    """
+
+    def __init__(self, args: argparse.Namespace, task: Task) -> None:
+        self._task, self._excerpt = task, Excerpt(args.start, args.end, args.sleep_period)
+        options = {"channel": args.channel, "unit": args.unit, "rate": args.rate}
+        self._waiting = open_recordings(args.source, task, **options)[::-1]
+        self._count, self._failed = len(self._waiting), 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Recording]:
+        # Popping lets go of each file's samples before the next is read.
+        while self._waiting:
+            try:
+                recording = self._excerpt.of(self._waiting.pop(), self._task)
+            except (UserError, OSError) as error:
+                if self._count == 1:
+                    raise
+                self._failed += 1
+                _log.error("Left out: %s", error)
+            else:
+                yield recording
+
+    def finish(self) -> None:
+        if self._failed:
+            raise UserError(f"{self._failed} of {self._count} recordings were left out; see above")
