@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
+from physiostream.stream.units import UNITS, canonical_unit
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1_000_000
@@ -51,6 +52,12 @@ class Layout(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True, g
     def units(self) -> tuple[str, ...]:
         return (self.unit,) * len(self.channels) if isinstance(self.unit, str) else self.unit
 
+    @property
+    def topic(self) -> Literal["eeg", "accel"]:
+        """Where such samples belong when the sender does not say."""
+        quantities = {UNITS[unit][0] for unit in map(canonical_unit, set(self.units)) if unit}
+        return "accel" if quantities and "voltage" not in quantities else "eeg"
+
 
 class Chunk(msgspec.Struct, gc=False):
     """Consecutive samples of one recording, from sample `index` on."""
@@ -81,7 +88,7 @@ class Chunk(msgspec.Struct, gc=False):
         """Build a chunk from (channels, n) samples; (n,) will do for one channel."""
         units = unit if isinstance(unit, str) else tuple(unit)
         layout = _layout(float(rate), units, _names(channels), _names(tasks))
-        data = _interleave(samples, len(layout.channels))
+        data = interleave(samples, len(layout.channels))
         moment = None if time is None else float(time)
         return _checked(cls(layout, data, int(index), recording, moment, end))
 
@@ -93,6 +100,15 @@ class Chunk(msgspec.Struct, gc=False):
     def samples(self) -> Floats:
         """(channels, n), read-only, in the layout's units."""
         return np.frombuffer(self.data, "<f4").reshape(-1, len(self.layout.channels)).T
+
+    def split(self, at: int) -> tuple["Chunk", "Chunk"]:
+        """The first `at` samples, and the rest."""
+        layout, size = self.layout, 4 * at * len(self.layout.channels)
+        later = None if self.time is None else self.time + at / layout.rate
+        return (
+            Chunk(layout, self.data[:size], self.index, self.recording, self.time),
+            Chunk(layout, self.data[size:], self.index + at, self.recording, later, self.end),
+        )
 
 
 class _JsonChunk(msgspec.Struct, gc=False):
@@ -191,7 +207,7 @@ def _from_json(value: bytes) -> Chunk:
         sent = msgspec.convert(fields, _JsonChunk)
     check_version("chunk", sent.version, VERSION)
     layout = _layout(sent.rate, sent.unit, sent.channels, sent.tasks or ())
-    data = _interleave(sent.samples or [[]] * len(layout.channels), len(layout.channels))
+    data = interleave(sent.samples or [[]] * len(layout.channels), len(layout.channels))
     return Chunk(layout, data, sent.index, sent.recording, sent.time, sent.end)
 
 
@@ -199,7 +215,8 @@ def _names(names: Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)
 
 
-def _interleave(samples: Any, channels: int) -> bytes:
+def interleave(samples: Any, channels: int) -> bytes:
+    """Turn (channels, n) numbers into a chunk's `data`."""
     try:
         with np.errstate(over="ignore"):
             rows = np.array(samples, "<f4", ndmin=2, copy=None)

@@ -41,7 +41,7 @@ def prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
         samples -= window.mean(2, keepdims=True, dtype=np.float64).astype(np.float32)
     if task.checks == "eeg":
         spectrum = Spectrum(window, grid.rate)
-        had_hum = remove_hum(samples, spectrum, grid.rate)
+        had_hum = remove_hum(samples, spectrum)
         if had_hum.any():
             spectrum = Spectrum(window, grid.rate)
         hum_alone, *others = check_eeg(spectrum, had_hum)

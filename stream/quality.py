@@ -17,6 +17,10 @@ EEG_RMS_UV = (1.0, 1500.0)
 GRAVITY_G = (0.55, 1.7)
 MAX_TURN_RAD_S = 10.0
 _STRETCHES = 5
+_BEAT_RATIO = 4.8
+# Chi-squared with six degrees of freedom passes 19 once in 240.
+_CHANCE = 19.0
+_SLIGHT_TILT = 0.04
 
 
 def check_basic(samples: Floats) -> Findings:
@@ -28,10 +32,13 @@ def check_eeg(spectrum: Spectrum, had_hum: Mask) -> Findings:
     """EEG in microvolts, with its offset and its hum removed."""
     rms = np.sqrt(2 * spectrum.band(0.3, 38).sum(1))
     faint = rms < EEG_RMS_UV[0]
+    # A short window has too few bins below the mains to tell muscle activity from noise.
+    top_hz = max(46, min(150 * spectrum.bin_hz, 0.45 * spectrum.rate))
+    edges_hz = (0.3, 3, 7, 13, 20, 30, 46, top_hz)
     return [
         ("noisy", faint & had_hum),
         ("flat", faint),
-        ("noisy", _white(spectrum.band(1, 12), spectrum.band(20, 46))),
+        ("noisy", _white(spectrum, edges_hz)),
         ("unfamiliar", rms > EEG_RMS_UV[1]),
     ]
 
@@ -43,12 +50,13 @@ def check_motion(samples: Floats, rate: float) -> Findings:
     spectrum = Spectrum(acceleration, rate)
     # A sensor at rest shows only its own faint white noise, on a few levels.
     moving = 2 * spectrum.band(0, rate).sum(1) > 0.15**2
-    top_hz = min(rate / 2, 25)
+    # Running is broadband too, but it has a beat.
+    beatless = spectrum.band(0, rate).max(1) < _BEAT_RATIO * spectrum.band(0, rate).mean(1)
     spinning = np.square(rotation).sum(1).mean(1) > MAX_TURN_RAD_S**2
     return [
         ("flat", _stalled(acceleration, stretches=1)),
         ("clipped", moving & _railed(acceleration, share=0.3, least_range=0.3)),
-        ("noisy", moving & _white(spectrum.band(0, 6), spectrum.band(0.6 * top_hz, top_hz))),
+        ("noisy", moving & beatless & _white(spectrum, (0, 3, 6, 10, 15, 20, 25))),
         ("unfamiliar", (gravity < GRAVITY_G[0]) | (gravity > GRAVITY_G[1]) | spinning),
     ]
 
@@ -71,8 +79,15 @@ def _railed(samples: Floats, *, share: float, least_range: float = 0) -> Mask:
     return railed
 
 
-def _white(low_band: Floats, high_band: Floats) -> Mask:
-    """The low band is no stronger than the high one, allowing for chance in so many bins."""
-    chance = np.exp(2.8 * np.sqrt(1 / low_band.shape[1] + 1 / high_band.shape[1]))
-    white: Mask = low_band.mean(1) < max(1.4, chance) * high_band.mean(1)
+def _white(spectrum: Spectrum, edges_hz: tuple[float, ...]) -> Mask:
+    """The bands' powers differ no more than by chance: a likelihood-ratio test of flatness."""
+    last = spectrum.power.shape[1] - 1
+    edges = np.array(sorted({min(max(1, round(hz / spectrum.bin_hz)), last) for hz in edges_hz}))
+    if len(edges) < 3:
+        return np.zeros(len(spectrum.power), bool)
+    bins = np.diff(edges)
+    bands = np.add.reduceat(spectrum.power[:, : edges[-1]], edges[:-1], axis=1) + 1e-30
+    overall = bands.sum(1, keepdims=True) / bins.sum()
+    unevenness = 2 * (bins * (np.log(overall) - np.log(bands / bins))).sum(1)
+    white: Mask = unevenness < _CHANCE + _SLIGHT_TILT * bins.sum()
     return white

@@ -19,6 +19,7 @@ class Spectrum:
 
     def __init__(self, samples: Floats, rate: float) -> None:
         size = samples.shape[-1]
+        self.rate = rate
         self.bin_hz = rate / size
         self.power: Floats = np.square(np.abs(fft.rfft(samples, norm="forward"))).sum(1)
 
@@ -29,24 +30,25 @@ class Spectrum:
         return self.power[:, low : max(low, round(high_hz / self.bin_hz)) + 1]
 
 
-def remove_hum(samples: Floats, spectrum: Spectrum, rate: float) -> NDArray[np.bool_]:
+def remove_hum(samples: Floats, spectrum: Spectrum) -> NDArray[np.bool_]:
     """Subtract mains hum, in place, from the windows that have it; return which ones did."""
+    rate = spectrum.rate
+    # Where each mains frequency shows at this rate. One that folds into the EEG itself stays.
+    folded = (abs(mains - rate * round(mains / rate)) for mains in MAINS_HZ)
+    lines_hz = [hz for hz in folded if hz > _QUIET_BAND_HZ[1]]
     background = spectrum.band(*_QUIET_BAND_HZ).mean(1)
-    found = np.zeros(len(samples), bool)
-    for mains in MAINS_HZ:
-        seen_hz = abs(mains - rate * round(mains / rate))
-        if seen_hz <= _QUIET_BAND_HZ[1]:
-            continue
-        line = spectrum.band(seen_hz - 0.6, seen_hz + 0.6)
-        humming = (line.mean(1) > _HUM_RATIO * background) & (line.sum(1) > _FAINTEST_HUM_UV**2)
-        if humming.any():
-            samples[humming] = _without_tone(samples[humming], mains / rate, round(rate))
-            found |= humming
-    return found
+    humming = np.zeros(len(samples), bool)
+    for hz in lines_hz:
+        line = spectrum.band(hz - 0.6, hz + 0.6)
+        humming |= (line.mean(1) > _HUM_RATIO * background) & (line.sum(1) > _FAINTEST_HUM_UV**2)
+    if humming.any():
+        cycles = tuple(hz / rate for hz in lines_hz)
+        samples[humming] = _without_tones(samples[humming], cycles, round(rate))
+    return humming
 
 
-def _without_tone(samples: Floats, cycles_per_sample: float, second: int) -> Floats:
-    """Fit the tone anew each second, since the mains frequency wanders."""
+def _without_tones(samples: Floats, cycles_per_sample: tuple[float, ...], second: int) -> Floats:
+    """Fit the tones anew each second, since the mains frequency wanders."""
     size = samples.shape[-1]
     block = -(-size // max(1, size // second))
     fit, tone = _tone_model(cycles_per_sample, block)
@@ -61,10 +63,10 @@ def _without_tone(samples: Floats, cycles_per_sample: float, second: int) -> Flo
 
 @lru_cache(maxsize=32)
 def _tone_model(
-    cycles_per_sample: float, size: int
+    cycles_per_sample: tuple[float, ...], size: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Least squares for a slowly changing tone, beside a slow trend that is left alone."""
+    """Least squares for slowly changing tones, beside a slow trend that is left alone."""
     slow = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), 3).T
-    phase = 2 * np.pi * cycles_per_sample * np.arange(size)
-    tone = np.vstack([slow * np.sin(phase), slow * np.cos(phase)])
+    phases = 2 * np.pi * np.outer(cycles_per_sample, np.arange(size))
+    tone = np.vstack([slow * wave for wave in (*np.sin(phases), *np.cos(phases))])
     return np.linalg.pinv(np.vstack([tone, slow]), rcond=1e-6)[:, : len(tone)], tone

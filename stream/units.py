@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from functools import lru_cache
 
 from physiostream.model.errors import UserError
 
@@ -30,6 +31,7 @@ _SPELLINGS = {unit.lower(): unit for unit in UNITS} | {
 }
 
 
+@lru_cache(maxsize=64)
 def canonical_unit(spelling: str) -> str | None:
     """Return the key of `UNITS` that this spells, or None."""
     return _SPELLINGS.get(unicodedata.normalize("NFKC", spelling).lower().replace(" ", ""))

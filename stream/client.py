@@ -1,0 +1,144 @@
+"""Publish chunks and corrections; subscribe to labels, events and rejections."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Literal, Self
+
+import msgspec
+from numpy.typing import ArrayLike
+
+from physiostream.model.errors import UserError
+from physiostream.stream.chunk import (
+    MAX_MESSAGE_BYTES,
+    Chunk,
+    encode_binary,
+    encode_json,
+    stream_id,
+)
+from physiostream.stream.embedded import Pacer
+from physiostream.stream.kafka import Kafka
+from physiostream.stream.messages import Correction, Event, Label, Rejection
+from physiostream.stream.publisher import Publisher
+from physiostream.stream.subscription import Record, Subscription
+from physiostream.stream.topics import create_topics
+from physiostream.stream.writer import Writer
+
+Topic = Literal["eeg", "accel"]
+Encoding = Literal["binary", "json"]
+
+
+class Client:
+    """A connection to a deployment. Use it in a `with` block, whose end waits for the broker."""
+
+    def __init__(self, kafka: Kafka | str | None = None) -> None:
+        self.kafka = Kafka(kafka) if isinstance(kafka, str) else kafka or Kafka()
+        self._embedded = self.kafka.check()
+        self._topics: dict[str, str] = {}
+        self._cleanup = ExitStack()
+        self._writer = Writer(self.kafka, linger_ms=1)
+        self._pacer = Pacer(self.kafka, self._writer) if self._embedded else None
+        if self._pacer:
+            self._cleanup.callback(self._pacer.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        with self._cleanup:
+            self.flush()
+
+    def flush(self) -> None:
+        """Wait until the broker has acknowledged all that was sent; raise if it refused any."""
+        self._writer.flush()
+
+    def publisher(
+        self,
+        stream: str,
+        *,
+        rate: float,
+        unit: str | Sequence[str],
+        channels: Sequence[str],
+        tasks: Sequence[str] = (),
+        recording: str | None = None,
+        topic: Topic | None = None,
+    ) -> Publisher:
+        """Start a recording that counts its own samples. The units tell the topic."""
+        nothing: ArrayLike = [[]] * (1 if isinstance(channels, str) else len(channels))
+        empty = Chunk.of(nothing, index=0, rate=rate, unit=unit, channels=channels, tasks=tasks)
+        return Publisher(lambda chunk: self.send(stream, chunk, topic), empty.layout, recording)
+
+    def send(
+        self, stream: str, chunk: Chunk, topic: Topic | None = None, encoding: Encoding = "binary"
+    ) -> None:
+        """Queue a chunk. On the embedded broker this waits while the workers are far behind."""
+        key = stream.encode()
+        stream_id(key)
+        value = encode_binary(chunk) if encoding == "binary" else encode_json(chunk)
+        if len(value) > MAX_MESSAGE_BYTES:
+            if chunk.length < 2:
+                raise UserError(f"one sample and its header are over {MAX_MESSAGE_BYTES} bytes")
+            for half in chunk.split(chunk.length // 2):
+                self.send(stream, half, topic, encoding)
+            return
+        name = self._topic(topic or chunk.layout.topic)
+        if self._pacer:
+            self._pacer.make_room(name, key, len(value))
+        self._writer.send(name, key, value)
+        self._writer.check()
+
+    def correct(self, stream: str, correction: Correction) -> None:
+        """Send a correction, an undo or an erase, and wait until the broker has it."""
+        stream_id(stream.encode())
+        self._writer.send(self._topic("feedback"), stream.encode(), msgspec.json.encode(correction))
+        self.flush()
+
+    def labels(
+        self,
+        stream: str | None = None,
+        *,
+        from_beginning: bool = False,
+        idle_exit: float | None = None,
+    ) -> Subscription[Label]:
+        """Follow the labels of one stream, or of all."""
+        return self._follow("labels", Label, stream, from_beginning, idle_exit)
+
+    def events(
+        self,
+        stream: str | None = None,
+        *,
+        from_beginning: bool = False,
+        idle_exit: float | None = None,
+    ) -> Subscription[Event]:
+        """Follow debounced changes of state."""
+        return self._follow("events", Event, stream, from_beginning, idle_exit)
+
+    def rejections(
+        self,
+        stream: str | None = None,
+        *,
+        from_beginning: bool = False,
+        idle_exit: float | None = None,
+    ) -> Subscription[Rejection]:
+        """Follow the chunks and corrections that could not be used."""
+        return self._follow("rejected", Rejection, stream, from_beginning, idle_exit)
+
+    def _follow(
+        self, name: str, kind: type[Record], stream: str | None, past: bool, idle: float | None
+    ) -> Subscription[Record]:
+        topic = self._topic(name)
+        return self._cleanup.enter_context(
+            Subscription(
+                self.kafka, topic, kind, stream=stream, from_beginning=past, idle_exit=idle
+            )
+        )
+
+    def _topic(self, name: str) -> str:
+        """The topic's full name. Left to itself, Kafka would create it with the wrong settings."""
+        if name not in self._topics:
+            if not self._embedded:
+                create_topics(self.kafka, [name])
+            self._topics[name] = self.kafka.topic(name)
+        return self._topics[name]

@@ -1,0 +1,74 @@
+"""Reading partitions by offset, outside any consumer group."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+
+from physiostream.model.errors import UserError
+from physiostream.stream.kafka import Kafka
+
+TIMEOUT = 10.0
+
+
+def open_consumer(kafka: Kafka, **overrides: Any) -> Consumer:
+    """A consumer that commits nothing by itself. Names in `overrides` have `_` for `.`."""
+    config = {
+        "group.id": kafka.group,
+        "enable.auto.commit": False,
+        "auto.offset.reset": "earliest",
+        # The embedded broker sits out this whole wait, even when a record arrives.
+        "fetch.wait.max.ms": 10,
+        "fetch.queue.backoff.ms": 10,
+    }
+    named = {name.replace("_", "."): value for name, value in overrides.items()}
+    return Consumer(kafka.config() | config | named)
+
+
+class Reader:
+    """One thread's way to look things up in the log."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self._consumer = open_consumer(
+            kafka, enable_partition_eof=True, queued_min_messages=8192, fetch_wait_max_ms=2
+        )
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def bounds(self, topic: str, partition: int) -> tuple[int, int]:
+        """The first offset that the partition holds, and the one after its last."""
+        low, high = self._consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
+        return low, high
+
+    def committed(self, topic: str, partition: int) -> int:
+        """How far the workers are done with a partition."""
+        (place,) = self._consumer.committed([TopicPartition(topic, partition)], TIMEOUT)
+        return max(0, place.offset)
+
+    def read(self, topic: str, partition: int, start: int, stop: int) -> Iterator[Message]:
+        """Yield the records with offsets from `start` up to `stop`."""
+        if start >= stop:
+            return
+        self._consumer.assign([TopicPartition(topic, partition, start)])
+        try:
+            deadline = time.monotonic() + TIMEOUT
+            while time.monotonic() < deadline:
+                for message in self._consumer.consume(1000, 0.002):
+                    if error := message.error():
+                        if error.code() == KafkaError._PARTITION_EOF:
+                            return
+                        raise KafkaException(error)
+                    if offset_of(message) < stop:
+                        yield message
+                    if offset_of(message) >= stop - 1:
+                        return
+                    deadline = time.monotonic() + TIMEOUT
+            raise UserError(f"the broker did not answer a read of {topic} in {TIMEOUT:g} s")
+        finally:
+            self._consumer.unassign()
+
+
+def offset_of(message: Message) -> int:
+    return message.offset() or 0
