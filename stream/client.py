@@ -1,10 +1,12 @@
 """Publish chunks and corrections; subscribe to labels, events and rejections."""
 
+import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import Literal, Self
 
 import msgspec
+from confluent_kafka import murmur2
 from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
@@ -19,12 +21,13 @@ from physiostream.stream.embedded import Pacer
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import Correction, Event, Label, Rejection
 from physiostream.stream.publisher import Publisher
+from physiostream.stream.reader import Reader
 from physiostream.stream.subscription import Record, Subscription
-from physiostream.stream.topics import create_topics
+from physiostream.stream.topics import INPUTS, create_topics
 from physiostream.stream.writer import Writer
 
-Topic = Literal["eeg", "accel"]
 Encoding = Literal["binary", "json"]
+_LATEST_REJECTIONS = 10_000
 
 
 class Client:
@@ -63,7 +66,7 @@ class Client:
         channels: Sequence[str],
         tasks: Sequence[str] = (),
         recording: str | None = None,
-        topic: Topic | None = None,
+        topic: str | None = None,
     ) -> Publisher:
         """Start a recording that counts its own samples. The units tell the topic."""
         nothing: ArrayLike = [[]] * (1 if isinstance(channels, str) else len(channels))
@@ -71,7 +74,7 @@ class Client:
         return Publisher(lambda chunk: self.send(stream, chunk, topic), empty.layout, recording)
 
     def send(
-        self, stream: str, chunk: Chunk, topic: Topic | None = None, encoding: Encoding = "binary"
+        self, stream: str, chunk: Chunk, topic: str | None = None, encoding: Encoding = "binary"
     ) -> None:
         """Queue a chunk. On the embedded broker this waits while the workers are far behind."""
         key = stream.encode()
@@ -83,17 +86,45 @@ class Client:
             for half in chunk.split(chunk.length // 2):
                 self.send(stream, half, topic, encoding)
             return
+        if topic not in (None, *INPUTS):
+            raise UserError(f"chunks go to {' or '.join(INPUTS)}, not {topic!r}")
         name = self._topic(topic or chunk.layout.topic)
         if self._pacer:
             self._pacer.make_room(name, key, len(value))
         self._writer.send(name, key, value)
         self._writer.check()
 
-    def correct(self, stream: str, correction: Correction) -> None:
-        """Send a correction, an undo or an erase, and wait until the broker has it."""
-        stream_id(stream.encode())
-        self._writer.send(self._topic("feedback"), stream.encode(), msgspec.json.encode(correction))
-        self.flush()
+    def correct(self, stream: str, correction: Correction, *, wait: float = 0) -> bool:
+        """Send a correction, an undo or an erase.
+
+        Return whether a worker accepted it within `wait` seconds; raise if one refused it.
+        """
+        key, topic = stream.encode(), self._topic("feedback")
+        stream_id(key)
+        rejected = self._topic("rejected")
+        offset = self._writer.deliver(topic, key, msgspec.json.encode(correction))
+        if wait <= 0:
+            return False
+        deadline = time.monotonic() + wait
+        partition = murmur2(key, self._writer.partitions(topic))
+        with closing(Reader(self.kafka, group=self.kafka.feedback_group)) as reader:
+            while reader.committed(topic, partition) <= offset:
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.01)
+            # A worker commits only after its refusal is written, so that is among the latest.
+            home = murmur2(key, self._writer.partitions(rejected))
+            low, high = reader.bounds(rejected, home)
+            for message in reader.read(rejected, home, max(low, high - _LATEST_REJECTIONS), high):
+                if message.key() == key:
+                    refusal = msgspec.json.decode(message.value() or b"", type=Rejection)
+                    if (refusal.topic, refusal.partition, refusal.offset) == (
+                        topic,
+                        partition,
+                        offset,
+                    ):
+                        raise UserError(refusal.reason)
+        return True
 
     def labels(
         self,

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from confluent_kafka import Producer
+from confluent_kafka import Producer, murmur2
 
 from physiostream.stream.kafka import QUIET, Kafka
 from physiostream.stream.reader import Reader, offset_of
-from physiostream.stream.writer import Writer, partition_of
+from physiostream.stream.writer import Writer
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class Pacer:
         """Return when a record of `size` bytes fits into the key's partition."""
         if topic not in self._partitions:
             self._partitions[topic] = self._writer.partitions(topic)
-        partition = partition_of(key, self._partitions[topic])
+        partition = murmur2(key, self._partitions[topic])
         backlog = self._backlogs[topic, partition]
         size += len(key) + _RECORD_OVERHEAD
         if size > backlog.allowance:

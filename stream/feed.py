@@ -1,13 +1,14 @@
 """One recording of one stream: which chunks are new, which are repeats, and when it restarts."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from physiostream.model.errors import UserError
 from physiostream.stream.chunk import Chunk, Layout
-from physiostream.stream.routes import RATE_TOLERANCE
-from physiostream.stream.track import Track
+from physiostream.stream.routes import RATE_TOLERANCE, Route
+from physiostream.stream.track import Track, shape_of
 
 HEAD_BYTES = 512
 MAX_JUMP_SECONDS = 86_400
@@ -71,6 +72,16 @@ class Feed(msgspec.Struct, array_like=True, gc=False):
         if base:
             feed.head = self.head
         return feed
+
+    def fit_tracks(self, routes: Sequence[Route]) -> None:
+        """Give each route a track. No window may mix the samples of different channels."""
+        for route in routes:
+            track = self.tracks.get(route.name)
+            if track is None:
+                self.tracks[route.name] = Track(route.signal, shape_of(route.grid.task))
+            elif track.signal != route.signal:
+                track.signal = route.signal
+                track.forget()
 
     @property
     def origin(self) -> float | None:

@@ -28,7 +28,9 @@ class Grid:
     def of(cls, task: Task, rate: float) -> "Grid":
         length = max(2, math.floor(task.window * rate / task.rate + _SLACK))
         reach = math.ceil(FILTER_REACH * max(1, length / task.window))
-        return cls(task, rate, length, 0 if length == task.window else reach, 4 * len(task.channels))
+        return cls(
+            task, rate, length, 0 if length == task.window else reach, 4 * len(task.channels)
+        )
 
     def stop(self, window: int) -> int:
         """The index just past a window's last sample."""

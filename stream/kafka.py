@@ -94,6 +94,10 @@ class Kafka:
     def group(self) -> str:
         return f"{self.prefix}physiostream"
 
+    @property
+    def feedback_group(self) -> str:
+        return f"{self.group}-feedback"
+
     def config(self) -> dict[str, Any]:
         """Settings for any confluent-kafka client."""
         security = self.security

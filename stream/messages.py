@@ -1,7 +1,7 @@
 """The JSON records besides chunks: labels, events, corrections and rejections."""
 
 from functools import lru_cache
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 from urllib.parse import quote
 
 import msgspec
@@ -77,7 +77,7 @@ class Correction(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
 
     task: str
     recording: str = "default"
-    window: int | None = None
+    window: Annotated[int, msgspec.Meta(ge=0, le=2**62)] | None = None
     label: str | None = None
     action: Literal["correct", "undo", "erase"] = "correct"
     version: int = VERSION

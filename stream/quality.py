@@ -75,7 +75,9 @@ def _railed(samples: Floats, *, share: float, least_range: float = 0) -> Mask:
     low, high = samples.min(2, keepdims=True), samples.max(2, keepdims=True)
     margin = 0.001 * (high - low)
     at_rail = np.count_nonzero((samples <= low + margin) | (samples >= high - margin), axis=2)
-    railed: Mask = ((at_rail > share * samples.shape[2]) & (high - low > least_range)[..., 0]).any(1)
+    railed: Mask = ((at_rail > share * samples.shape[2]) & (high - low > least_range)[..., 0]).any(
+        1
+    )
     return railed
 
 

@@ -6,7 +6,6 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from physiostream.model.errors import UserError
 from physiostream.stream.kafka import Kafka
 
 TIMEOUT = 10.0
@@ -29,9 +28,13 @@ def open_consumer(kafka: Kafka, **overrides: Any) -> Consumer:
 class Reader:
     """One thread's way to look things up in the log."""
 
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, *, group: str | None = None) -> None:
         self._consumer = open_consumer(
-            kafka, enable_partition_eof=True, queued_min_messages=8192, fetch_wait_max_ms=2
+            kafka,
+            group_id=group or kafka.group,
+            enable_partition_eof=True,
+            queued_min_messages=8192,
+            fetch_wait_max_ms=2,
         )
 
     def close(self) -> None:
@@ -65,7 +68,7 @@ class Reader:
                     if offset_of(message) >= stop - 1:
                         return
                     deadline = time.monotonic() + TIMEOUT
-            raise UserError(f"the broker did not answer a read of {topic} in {TIMEOUT:g} s")
+            raise TimeoutError(f"the broker did not answer a read of {topic} in {TIMEOUT:g} s")
         finally:
             self._consumer.unassign()
 

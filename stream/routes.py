@@ -48,7 +48,9 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
                 f"rate too low: {name} needs at least {task.min_rate:g} Hz, not {layout.rate:g}"
             )
         columns = list(pick_channels(task, layout.channels))
-        factors = [conversion(layout.units[at], u) for at, u in zip(columns, task.units, strict=True)]
+        factors = [
+            conversion(layout.units[at], u) for at, u in zip(columns, task.units, strict=True)
+        ]
         as_sent = columns == list(range(len(layout.channels))) and set(factors) == {1}
         signal = tuple("-".join(signal_key(layout.channels[at])) for at in columns)
         scale = None if as_sent else np.array(factors, "<f4")

@@ -81,11 +81,15 @@ class Subscription(Generic[Record]):
         self.close()
 
     def __iter__(self) -> Iterator[Record]:
+        for batch in self.batches():
+            yield from batch
+
+    def batches(self) -> Iterator[list[Record]]:
         """Yield records as they come; stop after `idle_exit` seconds without one."""
         heard = time.monotonic()
         while True:
             if records := self.poll(min(0.2, self._idle_exit or 0.2)):
-                yield from records
+                yield records
                 heard = time.monotonic()
             elif self._idle_exit is not None and time.monotonic() - heard >= self._idle_exit:
                 return

@@ -6,12 +6,18 @@ import struct
 import msgspec
 import numpy as np
 
+from physiostream.model.task import Task
 from physiostream.stream.grid import Grid
 
 _MISSING = struct.pack("<f", math.nan)
 
 Span = tuple[int, int, bytes]
 """A window's number, 1 and its samples; or a wholly missing run's first number and its length."""
+
+
+def shape_of(task: Task) -> tuple[float, int, int]:
+    """What a window's number depends on."""
+    return task.rate, task.window, task.hop
 
 
 class Memory(msgspec.Struct, array_like=True, gc=False):
@@ -32,7 +38,6 @@ class Track(msgspec.Struct, array_like=True, gc=False):
     signal: tuple[str, ...]
     """Which channels the samples come from."""
     shape: tuple[float, int, int]
-    """The rate, window and hop of the task that numbered the windows."""
     window: int = 0
     """The number of the next window to cut."""
     next: int = 0

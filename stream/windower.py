@@ -2,6 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -14,7 +15,7 @@ from physiostream.stream.corrections import Corrections, Edit, apply_edit
 from physiostream.stream.feed import HEAD_BYTES, Feed
 from physiostream.stream.grid import Grid
 from physiostream.stream.routes import RATE_TOLERANCE, Route, find_routes
-from physiostream.stream.track import Memory, Track
+from physiostream.stream.track import Memory, shape_of
 
 _BYTES_A_STREAM = 16_384
 
@@ -149,13 +150,7 @@ class Windower:
         if feed.next < 0:
             feed.began = chunk.time
         feed.layout = layout
-        for route in routes:
-            task = route.grid.task
-            fresh = Track(route.signal, (task.rate, task.window, task.hop))
-            track = feed.tracks.setdefault(route.name, fresh)
-            if track.signal != route.signal:
-                track.signal = route.signal
-                track.forget()
+        feed.fit_tracks(routes)
         self._closed.pop(key, None)
         self._open[key] = feed
         return feed
@@ -190,14 +185,14 @@ class Windower:
 
     def _follow_new_models(self, feed: Feed) -> None:
         """Window numbers mean nothing under another window or hop: go on as a new recording."""
-        tasks = self._tasks
-        shapes = {n: (tasks[n].rate, tasks[n].window, tasks[n].hop) for n in feed.tracks.keys() & tasks}
-        if any(feed.tracks[name].shape != shape for name, shape in shapes.items()):
+        served = feed.tracks.keys() & self._tasks
+        if any(feed.tracks[name].shape != shape_of(self._tasks[name]) for name in served):
             feed.restarts += 1
             feed.recording, feed.base = f"{feed.name}~{feed.restarts}", feed.next
             feed.tracks = {}
-        # Sends the next chunk through `_admit`, which checks it against today's tasks.
-        feed.layout = msgspec.structs.replace(feed.layout, tasks=("", *feed.tracks))
+        # If today's models cannot serve the layout, its next chunk is rejected with the reason.
+        with suppress(UserError):
+            feed.fit_tracks(self._routes(feed.layout))
 
 
 def _at_rate(layout: Layout, rate: float) -> Layout:

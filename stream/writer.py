@@ -1,7 +1,5 @@
 """A producer that keeps order and never loses a record silently."""
 
-from functools import lru_cache
-
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from physiostream.model.errors import UserError
@@ -36,7 +34,9 @@ class Writer:
             "delivery.report.only.error": True,
             "on_delivery": note_failure,
         }
-        self._producer = Producer(kafka.config() | config)
+        self._config = kafka.config() | config
+        self._producer = Producer(self._config)
+        self._reporting: Producer | None = None
 
     def send(
         self, topic: str, key: bytes | None, value: bytes | None, partition: int = ANY_PARTITION
@@ -50,6 +50,20 @@ class Writer:
             except KafkaException as error:
                 self.check()
                 raise self._refusal(error.args[0]) from None
+
+    def deliver(self, topic: str, key: bytes, value: bytes) -> int:
+        """Send one record and wait for the broker; return the record's offset."""
+        reports: list[tuple[KafkaError | None, Message]] = []
+        # The main producer reports failures only, which spares every record a callback.
+        if self._reporting is None:
+            self._reporting = Producer(self._config | {"delivery.report.only.error": False})
+        self._reporting.produce(topic, value, key, on_delivery=lambda *both: reports.append(both))
+        while not reports:
+            self._reporting.poll(0.1)
+        error, message = reports[0]
+        if error:
+            raise self._refusal(error)
+        return message.offset() or 0
 
     def check(self, wait: float = 0) -> None:
         """Raise if any record so far was refused."""
@@ -76,11 +90,3 @@ class Writer:
 
     def _refusal(self, error: KafkaError) -> UserError:
         return UserError(f"the broker at {self._broker} did not take a record: {error.str()}")
-
-
-@lru_cache(maxsize=1024)
-def partition_of(key: bytes, partitions: int) -> int:
-    """The partition that `Writer` gives a key."""
-    from aiokafka.partitioner import murmur2
-
-    return int(murmur2(key) & 0x7FFFFFFF) % partitions

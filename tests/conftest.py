@@ -31,7 +31,11 @@ def pytest_runtest_setup(item):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.getoption("--no-skips") and not item.get_closest_marker("gpu"):
+    if (
+        report.skipped
+        and item.config.getoption("--no-skips")
+        and not item.get_closest_marker("gpu")
+    ):
         report.outcome = "failed"
     return report
 

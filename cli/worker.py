@@ -1,0 +1,108 @@
+"""`physiostream worker`"""
+
+import argparse
+import asyncio
+import logging
+import os
+import sys
+
+from aiokafka.errors import KafkaError
+from confluent_kafka import KafkaException
+
+from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
+from physiostream.model.errors import UserError
+from physiostream.model.task import load_task, shipped_tasks
+from physiostream.stream.windower import Limits
+from physiostream.stream.worker.settings import HTTP_PORT, Settings
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--model",
+        action="append",
+        default=[],
+        metavar="NAME_OR_FOLDER",
+        help="serve this bundle too, in place of any shipped one for its task; repeatable",
+    )
+    add("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    add("--evidence", action="store_true", help="add class residuals and top atoms to each label")
+    add("--embeddings", action="store_true", help="add the embedding to each label")
+    add(
+        "--http",
+        type=_address,
+        metavar="HOST:PORT",
+        help=f"for health and metrics; default: 127.0.0.1:{HTTP_PORT}, or the next free port",
+    )
+    numbers = (
+        ("--batch-size", int, Settings.batch_size, "most windows in a micro-batch"),
+        ("--batch-wait-ms", float, Settings.batch_wait * 1000, "longest wait for batch mates"),
+        ("--partitions", int, Settings.partitions, "partitions of each topic that is created"),
+        ("--max-streams", int, Limits.streams, "open recordings a partition"),
+        ("--idle-seconds", float, Limits.idle_seconds, "silence that closes a recording"),
+        ("--stall-seconds", float, Settings.stall_seconds, "exit after this long without progress"),
+    )
+    for flag, kind, default, text in numbers:
+        add(flag, type=positive(kind), default=default, metavar="N", help=f"{text} ({default:g})")
+    add_kafka_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    settings = Settings(
+        kafka_from(args),
+        Limits(idle_seconds=args.idle_seconds, streams=args.max_streams),
+        batch_size=args.batch_size,
+        batch_wait=args.batch_wait_ms / 1000,
+        partitions=args.partitions,
+        http=args.http,
+        stall_seconds=args.stall_seconds,
+    )
+    models = _models(args.model)
+    settings.kafka.check()
+
+    import torch
+
+    from physiostream.model.engine import Engine
+    from physiostream.stream.labeller import Labeller
+    from physiostream.stream.worker.run import run_worker
+
+    # A worker is one core; more cores are more workers.
+    torch.set_num_threads(1)
+    engines = [Engine(model, args.device) for model in models]
+    log.info("Serving %s on %s", ", ".join(engine.id for engine in engines), engines[0].device)
+    labeller = Labeller(engines, evidence=args.evidence, embeddings=args.embeddings)
+    # These log every retry, and the worker reports what it cannot get past.
+    for library in ("aiokafka", "faust", "mode"):
+        logging.getLogger(library).setLevel(logging.CRITICAL)
+    status = 1
+    try:
+        asyncio.new_event_loop().run_until_complete(
+            run_worker(settings, labeller, stop_on_signals())
+        )
+        status = 0
+    except (UserError, OSError, KafkaError, KafkaException) as error:
+        print(f"physiostream: {error}", file=sys.stderr)
+    except Exception:
+        log.exception("physiostream: the worker failed")
+    # A thread that waits on a dead broker must not keep a failed worker alive.
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _models(named: list[str]) -> list[str]:
+    """One model a task: those named, and the shipped ones for the other tasks."""
+    chosen: dict[str, str] = {}
+    for model in named:
+        task = load_task(model).name
+        if chosen.setdefault(task, model) != model:
+            raise UserError(f"{chosen[task]} and {model} both serve {task}: give one of them")
+    return list(({task: task for task in shipped_tasks()} | chosen).values())
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not port.isdecimal() or int(port) > 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not HOST:PORT")
+    return host or "127.0.0.1", int(port)

@@ -1,0 +1,229 @@
+"""The way of the data: fetch → windowing → inference → publishing, as Faust agents.
+
+The agents are joined by bounded channels whose items are whole batches. The commit order:
+
+1. A barrier follows the windows through every stage.
+2. Publishing lets it pass once the broker has acknowledged all that came before it.
+3. Windowing, which has waited, captures the state: it now matches the offsets exactly.
+4. The broker acknowledges that checkpoint.
+5. Only then are the offsets committed.
+"""
+
+import asyncio
+import logging
+import time
+from collections import Counter
+from collections.abc import AsyncIterable, Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import faust
+import msgspec
+from faust.app.base import BootStrategy
+from mode import CrashingSupervisor
+
+from physiostream.stream.labeller import Labeller, Outcome
+from physiostream.stream.messages import Rejection
+from physiostream.stream.windower import Window
+from physiostream.stream.worker import history
+from physiostream.stream.worker.group import Fetched, Group
+from physiostream.stream.worker.health import Metrics
+from physiostream.stream.worker.partition import Partition
+from physiostream.stream.worker.settings import Settings
+from physiostream.stream.writer import Writer
+
+_encode = msgspec.json.Encoder().encode
+# A fetch with this many records shows a busy worker, which gains by letting the next one grow.
+_BUSY_RECORDS = range(8, 1000)
+
+
+@dataclass(frozen=True)
+class Barrier:
+    passed: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+@dataclass
+class Batch:
+    windows: list[Window] = field(default_factory=list)
+    sources: list[int] = field(default_factory=list)
+    """The input partition of each window."""
+    rejections: list[Rejection] = field(default_factory=list)
+    oldest: float = float("inf")
+    """When the broker took the oldest of the chunks."""
+    outcomes: list[Outcome] = field(default_factory=list)
+
+
+class _Boot(BootStrategy):
+    # Faust's own consumer commits past unprocessed records, and is forty times slower a record.
+    enable_kafka = False
+    enable_web = False
+    enable_sensors = False
+
+
+class _App(faust.App):
+    BootStrategy = _Boot
+    logger = logging.getLogger("faust.app")
+
+    async def on_first_start(self) -> None:
+        """There are no tables, so no data folder is needed."""
+
+
+class Pipeline:
+    def __init__(
+        self,
+        settings: Settings,
+        labeller: Labeller,
+        metrics: Metrics,
+        *,
+        embedded: bool,
+        fail: Callable[[BaseException], None],
+    ) -> None:
+        self._settings, self._labeller, self._metrics, self._fail = (
+            settings,
+            labeller,
+            metrics,
+            fail,
+        )
+        self._writer = Writer(settings.kafka, timeout=settings.stall_seconds)
+        self._saving: asyncio.Future[None] | None = None
+        self.group = Group(
+            settings, labeller.tasks, embedded=embedded, hand_over=self.hand_over, fail=fail
+        )
+        self.app = _App("physiostream", agent_supervisor=CrashingSupervisor, web_enabled=False)
+        self._running: list[asyncio.Event] = []
+        self._fetched = self._stage(self._windowing, size=2)
+        self._cut = self._stage(self._inference, size=4)
+        self._labelled = self._stage(self._publishing, size=2)
+
+    async def start(self) -> None:
+        await self.app.start()
+        self.app.flow_control.resume()
+        # A channel drops what is put on it before its agent runs.
+        for running in self._running:
+            await running.wait()
+        await self.group.join()
+
+    async def fetch(self) -> None:
+        """Feed the first agent, for ever. An empty fetch still gives checkpoints their turn."""
+        while True:
+            fetched = await self.group.fetch(timeout=0.25)
+            began = time.monotonic()
+            await self._fetched.put(fetched)
+            if sum(map(len, fetched.records.values())) in _BUSY_RECORDS:
+                await asyncio.sleep(0)
+                await asyncio.sleep(began + self._settings.batch_wait - time.monotonic())
+
+    async def hand_over(self) -> None:
+        """Finish the work in flight, and checkpoint every partition."""
+        barrier = Barrier()
+        await self._fetched.put(barrier)
+        await barrier.passed.wait()
+
+    async def _windowing(self, items: AsyncIterable[Fetched | Barrier]) -> None:
+        group = self.group
+        async for item in items:
+            if isinstance(item, Barrier):
+                await self._saved()
+                await self._checkpoint([p for p in group.partitions.values() if p.changed])
+                await self._saved()
+                item.passed.set()
+            elif item.generation == group.generation:
+                batch = self._cut_windows(item)
+                if batch.windows or batch.rejections:
+                    await self._cut.put(batch)
+                if self._saving is None or self._saving.done():
+                    await self._saved()
+                    await self._checkpoint(group.due())
+
+    def _cut_windows(self, fetched: Fetched) -> Batch:
+        batch = Batch()
+        for place, records in fetched.records.items():
+            windows, rejections = self.group.partitions[place].process(records)
+            batch.windows += windows
+            batch.sources += [place.partition] * len(windows)
+            batch.rejections += rejections
+            batch.oldest = min(batch.oldest, records[0].timestamp / 1000)
+        self._metrics.chunks.inc(sum(map(len, fetched.records.values())))
+        return batch
+
+    async def _checkpoint(self, partitions: list[Partition]) -> None:
+        if partitions:
+            barrier = Barrier()
+            await self._cut.put(barrier)
+            await barrier.passed.wait()
+            self._saving = asyncio.ensure_future(self.group.save(partitions))
+
+    async def _saved(self) -> None:
+        if self._saving:
+            await self._saving
+            self._saving = None
+
+    async def _inference(self, items: AsyncIterable[Batch | Barrier]) -> None:
+        size = self._settings.batch_size
+        async for item in items:
+            if isinstance(item, Barrier):
+                await self._labelled.put(item)
+                continue
+            for at in range(0, max(1, len(item.windows)), size):
+                windows, sources = item.windows[at : at + size], item.sources[at : at + size]
+                outcomes = self._labeller.label(windows)
+                rejections = [] if at else item.rejections
+                await self._labelled.put(Batch(windows, sources, rejections, item.oldest, outcomes))
+                # Lets these labels go out, and heartbeats too, before the next micro-batch.
+                await asyncio.sleep(0)
+
+    async def _publishing(self, items: AsyncIterable[Batch | Barrier]) -> None:
+        async for item in items:
+            if isinstance(item, Barrier):
+                await asyncio.to_thread(self._writer.flush)
+                item.passed.set()
+            else:
+                self._publish(item)
+                self._count(item)
+
+    def _publish(self, batch: Batch) -> None:
+        send, topic = self._writer.send, self._settings.kafka.topic
+        labels, events, past = topic("labels"), topic("events"), topic("history")
+        for outcome, source in zip(batch.outcomes, batch.sources, strict=True):
+            label = outcome.label
+            key = label.stream.encode()
+            send(labels, key, _encode(label))
+            if outcome.event:
+                send(events, key, _encode(outcome.event))
+            if outcome.embedding:
+                window = label.recording, label.task, label.window
+                entry = history.Entry(
+                    history.VERSION, *window, label.model, source, outcome.embedding
+                )
+                send(past, key, history.encode_entry(entry))
+        for rejection in batch.rejections:
+            stream = rejection.stream
+            send(topic("rejected"), stream.encode() if stream else None, _encode(rejection))
+        self._writer.check()
+
+    def _count(self, batch: Batch) -> None:
+        metrics = self._metrics
+        metrics.rejected.inc(len(batch.rejections))
+        if batch.outcomes:
+            metrics.batch_size.observe(len(batch.outcomes))
+            metrics.latency.observe(max(0, time.time() - batch.oldest))
+        for kind, count in Counter((o.label.task, o.label.status) for o in batch.outcomes).items():
+            metrics.windows.labels(*kind).inc(count)
+
+    def _stage(self, body: Callable[[Any], Awaitable[None]], *, size: int) -> Any:
+        """Make `body` an agent; return the channel that feeds it."""
+        running = asyncio.Event()
+        self._running.append(running)
+
+        async def agent(items: faust.StreamT[Any]) -> None:
+            running.set()
+            try:
+                await body(items)
+            except Exception as error:
+                # The supervisor stops the app, but tells nobody why.
+                self._fail(error)
+                raise
+
+        channel = self.app.channel(maxsize=size)
+        self.app.agent(channel, name=body.__name__.lstrip("_"))(agent)
+        return channel

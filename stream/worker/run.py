@@ -1,0 +1,125 @@
+"""A worker's life: check the topics, run until told to stop or stuck, and leave cleanly."""
+
+import asyncio
+import gc
+import logging
+import os
+import threading
+from collections.abc import Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from aiokafka.errors import KafkaError
+
+from physiostream.model.errors import UserError
+from physiostream.stream.labeller import Labeller
+from physiostream.stream.topics import SETTINGS, check_topics, create_topics
+from physiostream.stream.worker.feedback import Router
+from physiostream.stream.worker.group import Group
+from physiostream.stream.worker.health import Metrics, Progress, serve_health
+from physiostream.stream.worker.pipeline import Pipeline
+from physiostream.stream.worker.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_LEAVE_SECONDS = 20
+
+
+async def run_worker(settings: Settings, labeller: Labeller, stop: threading.Event) -> None:
+    """Return after a clean stop. After an exception, only ending the process frees everything."""
+    embedded = settings.kafka.check()
+    if not embedded:
+        create_topics(settings.kafka, SETTINGS, settings.partitions)
+        check_topics(settings.kafka)
+    loop = asyncio.get_running_loop()
+    loop.set_default_executor(ThreadPoolExecutor(8))
+    ended: asyncio.Future[BaseException | None] = loop.create_future()
+
+    def end(error: BaseException | None) -> None:
+        if not ended.done():
+            ended.set_result(error)
+
+    def end_if_failed(task: asyncio.Task[None]) -> None:
+        if not task.cancelled() and task.exception():
+            end(task.exception())
+
+    def watched(work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = loop.create_task(work)
+        task.add_done_callback(end_if_failed)
+        return task
+
+    metrics, progress = Metrics(), Progress()
+    pipeline = Pipeline(settings, labeller, metrics, embedded=embedded, fail=end)
+    group = pipeline.group
+    _watchdog(progress, settings.stall_seconds, stop)
+
+    async def serve() -> None:
+        routing = watched(asyncio.to_thread(Router(settings, labeller.tasks, stop).run))
+        await pipeline.start()
+        loops = [watched(pipeline.fetch()), watched(_watch_lag(group, metrics, progress))]
+        # Stream state holds no cycles, and a full collection over it would stall every label.
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(50_000)
+        await asyncio.to_thread(stop.wait)
+        for task in loops:
+            task.cancel()
+        await pipeline.hand_over()
+        await group.consumer.stop()
+        await routing
+        end(None)
+
+    async def give_up_leaving() -> None:
+        await asyncio.to_thread(stop.wait)
+        await asyncio.sleep(_LEAVE_SECONDS)
+        raise UserError("the broker did not answer while stopping; the next worker redoes the rest")
+
+    def healthy() -> bool:
+        return progress.stalled_seconds() < settings.stall_seconds / 2
+
+    def ready() -> bool:
+        return group.ready and healthy() and not stop.is_set()
+
+    with serve_health(settings.http, metrics, healthy=healthy, ready=ready):
+        tasks = [watched(serve()), watched(give_up_leaving())]
+        try:
+            if error := await ended:
+                raise error
+        finally:
+            stop.set()
+            for task in tasks:
+                task.cancel()
+
+
+async def _watch_lag(group: Group, metrics: Metrics, progress: Progress) -> None:
+    consumer = group.consumer
+    while True:
+        await asyncio.sleep(1)
+        partitions = dict(group.partitions)
+        if not group.ready:
+            continue
+        try:
+            async with asyncio.timeout(5):
+                ends = await consumer.end_offsets(list(partitions))
+                lags = {place: end - await consumer.position(place) for place, end in ends.items()}
+                if not partitions:
+                    await consumer.topics()
+        except (KafkaError, TimeoutError):
+            continue
+        metrics.lag.set(sum(max(0, lag) for lag in lags.values()))
+        metrics.streams.set(sum(len(partition.windower) for partition in partitions.values()))
+        progress.observe(
+            {place: p.committed for place, p in partitions.items() if lags[place] > 0 or p.changed}
+        )
+
+
+def _watchdog(progress: Progress, limit: float, stop: threading.Event) -> None:
+    """End a stuck process from a thread: the event loop may be what is stuck."""
+
+    def watch() -> None:
+        while not stop.wait(0.5):
+            if progress.stalled_seconds() > limit:
+                log.error("physiostream: no progress for %g s; is the broker reachable?", limit)
+                os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
