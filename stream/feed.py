@@ -42,7 +42,7 @@ class Feed(msgspec.Struct, array_like=True, gc=False):
     def judge(self, chunk: Chunk) -> Literal["continues", "stale", "restarts", "changes rate"]:
         """Say what a chunk means that does not simply follow the one before."""
         time, rate = chunk.time, self.layout.rate
-        if self.superseded and time is not None and self.superseded[0] <= time < self.superseded[1]:
+        if self.predates_restart(chunk):
             return "stale"
         elapsed = None if time is None or self.last_time is None else time - self.last_time
         advance = (chunk.index - self.last_index) / rate
@@ -61,6 +61,10 @@ class Feed(msgspec.Struct, array_like=True, gc=False):
                 "start a new recording if that is meant"
             )
         return "continues"
+
+    def predates_restart(self, chunk: Chunk) -> bool:
+        span, time = self.superseded, chunk.time
+        return span is not None and time is not None and span[0] <= time < span[1]
 
     def successor(self, chunk: Chunk, *, base: int) -> "Feed":
         """The recording that `chunk` begins, under a derived name."""

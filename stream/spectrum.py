@@ -11,6 +11,7 @@ from physiostream.model.task import Floats
 MAINS_HZ = (50.0, 60.0)
 _QUIET_BAND_HZ = (30.0, 38.0)
 _HUM_RATIO = 6.0
+_LONGEST_FIT = 2560
 _FAINTEST_HUM_UV = 0.3
 
 
@@ -48,10 +49,10 @@ def remove_hum(samples: Floats, spectrum: Spectrum) -> NDArray[np.bool_]:
 
 
 def _without_tones(samples: Floats, cycles_per_sample: tuple[float, ...], second: int) -> Floats:
-    """Fit the tones anew each second, since the mains frequency wanders."""
+    """Fit the tones anew every few seconds: long enough for a narrow notch, yet cheap."""
     size = samples.shape[-1]
-    block = -(-size // max(1, size // second))
-    fit, tone = _tone_model(cycles_per_sample, block)
+    block = -(-size // max(1, size // max(second, min(10 * second, _LONGEST_FIT))))
+    fit, tone = _tone_model(cycles_per_sample, block, 3 + block // (2 * second))
     rows = samples.reshape(-1, size).astype(np.float64)
     whole = size // block * block
     blocks = rows[:, :whole].reshape(-1, block)
@@ -63,10 +64,10 @@ def _without_tones(samples: Floats, cycles_per_sample: tuple[float, ...], second
 
 @lru_cache(maxsize=32)
 def _tone_model(
-    cycles_per_sample: tuple[float, ...], size: int
+    cycles_per_sample: tuple[float, ...], size: int, degree: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Least squares for slowly changing tones, beside a slow trend that is left alone."""
-    slow = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), 3).T
+    """Least squares for tones that wander by 0.2 Hz, beside a slow trend that is left alone."""
+    slow = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), degree).T
     phases = 2 * np.pi * np.outer(cycles_per_sample, np.arange(size))
     tone = np.vstack([slow * wave for wave in (*np.sin(phases), *np.cos(phases))])
     return np.linalg.pinv(np.vstack([tone, slow]), rcond=1e-6)[:, : len(tone)], tone

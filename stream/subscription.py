@@ -29,7 +29,8 @@ class Repeats:
 
     def is_repeat(self, record: Label | Event | Rejection) -> bool:
         if isinstance(record, Rejection):
-            key, number, moment = ("", record.topic, str(record.partition)), record.offset, None
+            # Rejections of one partition are spread over several, so they keep no order.
+            key, number, moment = ("", record.topic, f"{record.partition}/{record.offset}"), 0, None
         else:
             key = record.stream, record.recording, record.task
             number, moment = record.window, record.time

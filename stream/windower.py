@@ -92,6 +92,7 @@ class Windower:
             or chunk.index != feed.next
             or chunk.layout != feed.layout
             or now - feed.seen > self._limits.idle_seconds
+            or (feed.restarts and feed.predates_restart(chunk))
         ):
             feed = self._admit(stream, chunk, now)
             if feed is None:

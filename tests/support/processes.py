@@ -22,6 +22,14 @@ def wait_until(condition, seconds=60, what="the condition"):
     return result
 
 
+def take(subscription, count):
+    got = []
+    wait_until(
+        lambda: got.extend(subscription.poll(0.1)) or len(got) >= count, what=f"{count} records"
+    )
+    return got
+
+
 def kafka_options(kafka):
     return ["--broker", kafka.broker, "--topic-prefix", kafka.prefix]
 

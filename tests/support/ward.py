@@ -1,68 +1,152 @@
-"""Made-up labels and chunks for the monitor, and a way to put them on a topic."""
+"""Two hundred simulated streams of mixed tasks, fed live, and everything that comes back."""
 
+import threading
 import time
+from collections import defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
-from confluent_kafka import Producer
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition, consistent, murmur2
 
-from physiostream.model.task import load_task
-from physiostream.stream.chunk import Chunk, encode_binary
-from physiostream.stream.messages import VERSION, Label, label_id
+from physiostream.stream.chunk import encode_binary, encode_json
+from physiostream.stream.grid import Grid
+from physiostream.stream.messages import Event, Label
+from physiostream.stream.reader import open_consumer
+from physiostream.stream.writer import Writer
+from support.signals import chunk, engine, simulated
 
-TASKS = {name: load_task(name) for name in ("sleep", "seizure", "activity")}
-
-
-def label(stream="bed-1", window=0, state="N2", *, task="sleep", recording="night", **fields):
-    """`state` is a class of the task, or a status."""
-    shape = TASKS[task]
-    known = state in shape.classes
-    rest = 0.1 / (len(shape.classes) - 1)
-    start = window * shape.hop_seconds
-    usual = {
-        "start": start,
-        "end": start + shape.window_seconds,
-        "time": None,
-        "status": "ok" if known else state,
-        "label": state if known else None,
-        "probabilities": {c: 0.9 if c == state else rest for c in shape.classes} if known else None,
-        "model": "made-up@000000",
-        "coverage": 1.0,
-        "version": VERSION,
-    }
-    name = label_id(stream, recording, task, window)
-    return Label(name, stream, recording, task, window, **usual | fields)
+PARTITIONS = 6
+# Tasks, rate, and how many times faster than life.
+KINDS = [
+    (("sleep",), 100, 10),
+    (("sleep",), 256, 5),
+    (("sleep", "seizure"), 200, 1),
+    (("seizure",), 173.61, 1),
+    (("activity",), 50, 1),
+    (("activity",), 104, 1),
+    (("activity-imu",), 50, 1),
+]
 
 
-def eeg(samples, index=0, **fields):
-    usual = {"rate": 100, "unit": "uV", "channels": ["Fpz-Cz"], "recording": "night"}
-    return Chunk.of(samples, index=index, **usual | fields)
+@dataclass
+class Device:
+    name: str
+    tasks: tuple
+    rate: float
+    speed: int
+    loop: np.ndarray
+    shift: int
+    partition: int
+    json: bool
+    sent: int = 0
+    owed: float = 0
+    idle: bool = False
+    finished: dict = field(default_factory=lambda: defaultdict(list))
+    """For each task, when each window's last sample was sent."""
+
+    @property
+    def topic(self):
+        return engine(self.tasks[0]).task.topic
+
+    def piece(self, start, stop):
+        samples = np.take(self.loop, np.arange(start, stop) + self.shift, axis=1, mode="wrap")
+        return chunk(self.tasks[0], samples, start, rate=self.rate, tasks=self.tasks)
 
 
-def tone(hz, seconds, rate=100):
-    return 50 * np.sin(2 * np.pi * hz * np.arange(seconds * rate) / rate)
+def make_devices(count, rng):
+    for number in range(count):
+        tasks, rate, speed = KINDS[number % len(KINDS)]
+        loop = simulated(tasks[0], 1200 if tasks[0] == "sleep" else 200, number % 3, rate)
+        name = f"device-{number}"
+        partition = (murmur2, consistent)[number % 2](name.encode(), PARTITIONS)
+        shift = int(rng.integers(loop.shape[1]))
+        yield Device(name, tasks, rate, speed, loop, shift, partition, json=number % 5 == 0)
 
 
-class Publisher:
-    """Writes records as any Kafka client might."""
+class Ward:
+    def __init__(self, kafka, seed, count=200):
+        self.kafka, self._rng = kafka, np.random.default_rng(seed)
+        self.devices = list(make_devices(count, self._rng))
+        self.copies = {Label: defaultdict(list), Event: defaultdict(list)}
+        """Every record that was published, repeats too, by id."""
+        self.arrivals = defaultdict(list)
+        """For each stream and task, its labels' first copies, each with when it came."""
+        self._feeding, self._listening = threading.Event(), threading.Event()
+        self._threads = [
+            threading.Thread(target=job, daemon=True) for job in (self._feed, self._listen)
+        ]
 
-    def __init__(self, kafka, **settings):
-        self._kafka = kafka
-        self._producer = Producer(kafka.config() | settings)
+    def start(self):
+        self._feeding.set()
+        self._listening.set()
+        for thread in self._threads:
+            thread.start()
 
-    def put(self, topic, key, *records, age=0.0, **options):
-        for record in records:
-            self._send(topic, key, record, age, options)
-        assert self._producer.flush(30) == 0
+    def stop_feeding(self):
+        self._feeding.clear()
+        self._threads[0].join()
 
-    def labels(self, labels, age=0.0):
-        for record in labels:
-            self._send("labels", record.stream, record, age, {})
-        assert self._producer.flush(30) == 0
+    def stop(self):
+        self.stop_feeding()
+        self._listening.clear()
+        self._threads[1].join()
 
-    def _send(self, topic, key, record, age, options):
-        if isinstance(record, Chunk):
-            record = encode_binary(record)
-        value = record if isinstance(record, bytes) else msgspec.json.encode(record)
-        stamp = round(1000 * (time.time() - age))
-        self._producer.produce(self._kafka.topic(topic), value, key, timestamp=stamp, **options)
+    def tracks(self):
+        """For each stream and task, when its windows were sent and its labels so far."""
+        for device in self.devices:
+            for task in device.tasks:
+                yield device.finished[task], self.arrivals[device.name, task]
+
+    def answered(self, moment):
+        """Whether every window that was whole by `moment` has its label."""
+        return all(len(got) >= len(sent) or sent[len(got)] > moment for sent, got in self.tracks())
+
+    def longest_wait(self, since, until):
+        return max(
+            arrived - moment
+            for sent, got in self.tracks()
+            for moment, (arrived, _) in zip(sent, got, strict=False)
+            if since <= moment <= until
+        )
+
+    def _feed(self):
+        writer, before = Writer(self.kafka, timeout=300), time.monotonic()
+        while self._feeding.is_set():
+            time.sleep(0.1)
+            now = time.monotonic()
+            for device in self.devices:
+                if not device.idle:
+                    device.owed += (now - before) * device.speed * device.rate
+                    if self._rng.random() < 0.2:
+                        self._send(writer, device, now)
+            before = now
+        writer.flush()
+
+    def _send(self, writer, device, now):
+        count, device.owed = divmod(device.owed, 1)
+        overlap = min(device.sent, 20) if self._rng.random() < 0.05 else 0
+        piece = device.piece(device.sent - overlap, device.sent + int(count))
+        value = (encode_json if device.json else encode_binary)(piece)
+        writer.send(self.kafka.topic(device.topic), device.name.encode(), value, device.partition)
+        device.sent += int(count)
+        for task in device.tasks:
+            whole = Grid.of(engine(task).task, device.rate).first_unfinished(device.sent)
+            device.finished[task] += [now] * (whole - len(device.finished[task]))
+
+    def _listen(self):
+        kinds = {self.kafka.topic("labels"): Label, self.kafka.topic("events"): Event}
+        with closing(open_consumer(self.kafka, fetch_wait_max_ms=100)) as consumer:
+            consumer.assign(
+                [TopicPartition(t, n, OFFSET_BEGINNING) for t in kinds for n in range(PARTITIONS)]
+            )
+            while self._listening.is_set():
+                for message in consumer.consume(1000, 0.05):
+                    if not message.error():
+                        kind = kinds[message.topic()]
+                        record = msgspec.json.decode(message.value(), type=kind)
+                        if kind is Label and record.id not in self.copies[Label]:
+                            track = self.arrivals[record.stream, record.task]
+                            track.append((time.monotonic(), record))
+                        self.copies[kind][record.id].append(record)

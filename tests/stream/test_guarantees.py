@@ -1,0 +1,98 @@
+"""Labels depend on the samples alone, are causal, and ignore other streams."""
+
+import msgspec
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from physiostream.stream.chunk import decode_chunk, encode_binary, encode_json
+from physiostream.stream.core import Core
+from physiostream.stream.windower import State, Windower
+from support.signals import assert_same, chunk, chunks, engine, label, simulated
+
+FEEDS = st.sampled_from(
+    [
+        ("sleep", 200, 100),
+        ("sleep", 130, 256),
+        ("seizure", 12, 173.61),
+        ("seizure", 12, 100),
+        ("activity", 20, 50),
+        ("activity", 20, 104),
+        ("activity-imu", 20, 30),
+    ]
+)
+SEEDS = st.integers(0, 2**16)
+
+
+def pieces_of(task, samples, rate, rng, start=0):
+    """Random sizes, with repeats and overlaps, in either encoding."""
+    at, count = 0, samples.shape[1]
+    while at < count:
+        back = rng.integers(0, at + 1) if rng.random() < 0.2 else 0
+        stop = min(count, at + int(np.exp(rng.uniform(0, np.log(count / 3)))))
+        piece = chunk(task, samples[:, at - back : stop], start + at - back, rate=rate)
+        yield decode_chunk((encode_json if rng.random() < 0.3 else encode_binary)(piece))
+        at = stop
+
+
+@settings(max_examples=40)
+@given(FEEDS, SEEDS, st.floats(0, 0.5), st.floats(0, 0.45))
+def test_chunking_encoding_and_restarts_change_no_label(feed, seed, gap_at, gap_share):
+    (task, seconds, rate), rng = feed, np.random.default_rng(seed)
+    samples = simulated(task, seconds, rate=rate)
+    low, high = (int(share * samples.shape[1]) for share in (gap_at, gap_at + gap_share))
+    parts = [
+        (at, part)
+        for at, part in ((0, samples[:, :low]), (high, samples[:, high:]))
+        if part.size > 9
+    ]
+    core, got = Core([engine(task)]), []
+    for at, part in parts:
+        for piece in pieces_of(task, part, rate, rng, at):
+            got += core.push(piece)
+            if rng.random() < 0.3:
+                saved = msgspec.msgpack.encode(core.windower.state())
+                state = msgspec.msgpack.decode(saved, type=State)
+                core.windower = Windower(core.labeller.tasks, task, state=state)
+    assert_same(got, label(task, [chunk(task, part, at, rate=rate) for at, part in parts]))
+    numbers = [one.window + n for one in got for n in range(one.windows)]
+    assert numbers == list(range(len(label(task, [chunk(task, samples, rate=rate)]))))
+
+
+def test_one_sample_at_a_time_gives_the_same_labels():
+    samples = simulated("activity", 20, rate=104)
+    single = label("activity", chunks("activity", samples, 1, rate=104))
+    assert len(single) == 14
+    assert_same(single, label("activity", [chunk("activity", samples, rate=104)]))
+
+
+@settings(max_examples=25)
+@given(FEEDS, st.integers(0, 2))
+def test_no_later_sample_changes_a_label(feed, window):
+    task, seconds, rate = feed
+    samples = simulated(task, seconds, rate=rate)
+    plain = label(task, [chunk(task, samples, rate=rate)])
+    changed = samples.copy()
+    changed[:, int(np.ceil(plain[window].end * rate - 1e-3)) :] *= -3
+    got = label(task, [chunk(task, changed, rate=rate)])
+    assert_same(got[: window + 1], plain[: window + 1])
+    assert got[window + 1].probabilities != plain[window + 1].probabilities
+
+
+@settings(max_examples=20)
+@given(FEEDS, SEEDS, st.sampled_from([1, -2, 0, 1e6, 3e38, np.nan, np.inf]))
+def test_batch_mates_change_no_label_however_bad(feed, seed, gain):
+    (task, seconds, rate), rng = feed, np.random.default_rng(seed)
+    samples = simulated(task, seconds, rate=rate)
+    with np.errstate(all="ignore"):
+        mate = simulated(task, seconds, seed=1, rate=rate) * np.float32(gain)
+    core, windows = Core([engine(task)]), []
+    size = int(rng.integers(50, 4000))
+    for pair in zip(*(chunks(task, s, size, rate=rate) for s in (mate, samples)), strict=True):
+        for stream, piece in zip(("mate", "mine"), pair, strict=True):
+            windows += core.windower.push(stream, piece)
+    labels = [done.label for done in core.labeller.label(windows)]
+    mine = [one for one in labels if one.stream == "mine"]
+    assert_same(mine, label(task, [chunk(task, samples, rate=rate)]))
+    if gain not in (1, -2):
+        assert all(one.label is None for one in labels if one.stream == "mate")

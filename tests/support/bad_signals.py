@@ -1,0 +1,40 @@
+"""Simulated faults of amplifiers and sensors, made from a good signal."""
+
+import numpy as np
+from scipy import ndimage
+
+
+def hum(count, rate, mains, microvolts):
+    return microvolts * np.sin(2 * np.pi * mains * np.arange(count)[None] / rate + 0.7)
+
+
+def bad_eeg(good, rate):
+    """Each fault's samples, and the status that it should get."""
+    noise = np.random.default_rng(0).standard_normal(good.shape)
+    count = good.shape[1]
+    return {
+        "flat line": (np.full(good.shape, 12.5), "flat"),
+        "flat line with converter noise": (12.5 + 0.2 * noise, "flat"),
+        "railed amplifier": (np.clip(50 * good, -200, 200), "clipped"),
+        "50 Hz hum alone": (hum(count, rate, 50.02, 80), "noisy"),
+        "60 Hz hum over faint noise": (hum(count, rate, 59.95, 300) + 3 * noise, "noisy"),
+        "white noise": (25 * noise, "noisy"),
+        "a thousand times too large": (good * 1e3, "unfamiliar"),
+        "a million times too large": (good * 1e6, "unfamiliar"),
+        "a thousand times too small": (good * 1e-3, "flat"),
+        "a million times too small": (good * 1e-6, "flat"),
+    }
+
+
+def bad_motion(good):
+    noise = np.random.default_rng(0).standard_normal(good[:3].shape)
+    upright = np.array([[0], [0], [1]])
+    faults = {
+        "frozen sensor": upright + 0 * noise,
+        "no gravity": good[:3] - ndimage.uniform_filter1d(good[:3], 100, axis=1),
+        "m/s^2 sent as g": good[:3] * 9.81,
+        "g sent as m/s^2": good[:3] / 9.81,
+        "railed sensor": np.clip(20 * good[:3], -2, 2),
+        "white noise": upright + 0.5 * noise,
+    }
+    return {name: np.vstack([samples, good[3:]]) for name, samples in faults.items()}
