@@ -1,1 +1,41 @@
-"""What Python programs import."""
+"""What Python programs import. Each name is loaded on first use, so this import is cheap."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from physiostream.api.labelling import Labeller as Labeller
+    from physiostream.api.labelling import classify as classify
+    from physiostream.api.labelling import classify_all as classify_all
+    from physiostream.api.result import Result as Result
+    from physiostream.model.errors import UserError as UserError
+    from physiostream.stream.chunk import Chunk as Chunk
+    from physiostream.stream.client import Client as Client
+    from physiostream.stream.kafka import Kafka as Kafka
+    from physiostream.stream.kafka import Security as Security
+    from physiostream.stream.messages import Correction as Correction
+    from physiostream.stream.messages import Event as Event
+    from physiostream.stream.messages import Label as Label
+    from physiostream.stream.messages import Rejection as Rejection
+
+_HOMES = {
+    "api.labelling": ("Labeller", "classify", "classify_all"),
+    "api.result": ("Result",),
+    "model.errors": ("UserError",),
+    "stream.chunk": ("Chunk",),
+    "stream.client": ("Client",),
+    "stream.kafka": ("Kafka", "Security"),
+    "stream.messages": ("Correction", "Event", "Label", "Rejection"),
+}
+
+if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __getattr__(name: str) -> Any:
+        for home, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"physiostream.{home}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -49,6 +49,7 @@ def edf_signal(edf: EdfFile, choice: Choice) -> Signal:
         runs,
         read,
         edf.time,
+        edf.clock,
         surrogate="surrogate" in edf.transducers[picked[0]].lower(),
         notes=(*notes, *_losses(edf, records)),
         block=min(_MAX_BLOCK_SAMPLES, edf.block_records * per_record),
@@ -59,7 +60,7 @@ def _pick(edf: EdfFile, choice: Choice) -> tuple[list[int], list[str]]:
     signals = [
         n
         for n, label in enumerate(edf.labels)
-        if n not in edf.annotation_signals and label.lower() != "status"
+        if n not in edf.annotation_signals and not (edf.is_bdf and label.lower() == "status")
         if edf.samples_per_record[n]
     ]
     if not signals:
@@ -102,6 +103,6 @@ def _losses(edf: EdfFile, records: int) -> list[str]:
         notes.append(f"the header does not count the records; the file's size gives {records}")
     if edf.spare_bytes and edf.stated_records <= records:
         notes.append("the bytes after the last whole record are left out")
-    if edf.time is None and not edf.recording_field.startswith("Startdate X"):
+    if edf.time is None and not edf.date_withheld:
         notes.append("the start date or time is impossible, so labels carry no clock time")
     return notes

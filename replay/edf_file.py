@@ -20,9 +20,11 @@ from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.replay.files import File, size_of
-from physiostream.replay.truth import Interval
+from physiostream.replay.truth import DAY_SECONDS, Interval
 
 BLOCK_BYTES = 1 << 24
+NO_DATE = datetime.date(1985, 1, 1)
+"""The format's first day stands for a date that is withheld."""
 
 # Label, transducer, unit, physical and digital range, filters, samples a record, reserved.
 _FIELD_WIDTHS = (16, 80, 8, 8, 8, 8, 8, 80, 8, 32)
@@ -30,11 +32,17 @@ _NUMERIC_FIELDS = (3, 4, 5, 6, 8)
 _RECORD_ONSET = re.compile(rb"([+-]\d+(?:[.,]\d*)?)[\x14\x15]")
 
 
+def is_edf(file: File) -> bool:
+    with file.open("rb") as handle:
+        return handle.read(8) in (b"0       ", b"\xffBIOSEMI")
+
+
 class EdfFile:
     """An open header. Signals are known by position, annotation signals included."""
 
     def __init__(self, file: File) -> None:
         self.file = file
+        self._unpacked = 0, b""
         try:
             self._read_header()
         except ValueError:
@@ -55,7 +63,7 @@ class EdfFile:
         for field in _NUMERIC_FIELDS:
             columns[field] = [value.replace(b",", b".") for value in columns[field]]
         self._fields = list(zip(*columns, strict=True))
-        self._is_bdf = head[0] == 0xFF
+        self.is_bdf = head[0] == 0xFF
         self.labels = [_text(value) for value in columns[0]]
         self.transducers = [_text(value) for value in columns[1]]
         self.units = [_text(value) for value in columns[2]]
@@ -64,7 +72,8 @@ class EdfFile:
         self.stated_records = int(head[236:244])
         self.discontinuous = head[195:197] == b"+D"
         self.recording_field = _text(head[88:168])
-        widths = (samples * (3 if self._is_bdf else 2) for samples in self.samples_per_record)
+        self.date_withheld = head[88:99] == b"Startdate X" or head[168:176] == b"01.01.85"
+        widths = (samples * (3 if self.is_bdf else 2) for samples in self.samples_per_record)
         self._edges = list(accumulate(widths, initial=0))
         if min(self.samples_per_record) < 0 or not self._edges[-1] or self.record_seconds < 0:
             raise ValueError
@@ -128,20 +137,21 @@ class EdfFile:
     def time(self) -> float | None:
         """Unix time of the first sample, or None if the date is withheld or impossible."""
         with contextlib.suppress(ValueError), warnings.catch_warnings(action="ignore"):
-            days = (self._decode(None, b"", 0).startdate - datetime.date(1970, 1, 1)).days
-            return None if self.clock is None else days * 86_400 + self.clock
+            date = self._decode(None, b"", 0).startdate
+            if self.clock is not None and date != NO_DATE:
+                return (date - datetime.date(1970, 1, 1)).days * DAY_SECONDS + self.clock
         return None
 
     def _decode(self, signal: int | None, data: bytes, records: int) -> edfio.Edf | edfio.Bdf:
         fields = list(self._fields[signal or 0])
         if signal in self.annotation_signals:
-            fields[0] = b"BDF Annotations " if self._is_bdf else b"EDF Annotations "
+            fields[0] = b"BDF Annotations " if self.is_bdf else b"EDF Annotations "
         else:
             fields[0], fields[8] = b"signal".ljust(16), b"1       " if signal is None else fields[8]
         seconds = 0 if signal in self.annotation_signals else 1
         sizes = b"%-8d%-44s%-8d%-8d%-4d" % (512, b"", records, seconds, 1)
         small = b"".join((self._head[:184], sizes, *fields, data))
-        return edfio.read_bdf(small) if self._is_bdf else edfio.read_edf(small)
+        return edfio.read_bdf(small) if self.is_bdf else edfio.read_edf(small)
 
     def _bytes(self, signal: int, first: int, stop: int) -> bytes:
         size, parts = self._edges[-1], []
@@ -161,12 +171,16 @@ class EdfFile:
                     handle.fileno(), size + skip, access=mmap.ACCESS_READ, offset=offset - skip
                 )
             return np.frombuffer(mapped, np.uint8, size, skip)
-        self._member.seek(offset)
-        return np.frombuffer(self._member.read(size), np.uint8)
+        # Seeking back in a zip unpacks it again from the start, so the last block is kept.
+        at, held = self._unpacked
+        held = held[offset - at :] if at <= offset else b""
+        self._member.seek(offset + len(held))
+        held += self._member.read(max(0, size - len(held)))
+        self._unpacked = offset, held
+        return np.frombuffer(held, np.uint8, size)
 
     @cached_property
     def _member(self) -> IO[bytes]:
-        # Kept open, because seeking in a zip unpacks everything before the place sought.
         return self.file.open("rb")
 
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 from physiostream.model.errors import UserError
 
@@ -29,6 +29,10 @@ def list_zip(archive: zipfile.ZipFile) -> list[File]:
     names = sorted(name for name in archive.namelist() if name[-1] != "/" and not _hidden(name))
     root = zipfile.Path(archive)
     return [root / name for name in names]
+
+
+def folder_of(file: File) -> File:
+    return cast(File, file.parent)
 
 
 def size_of(file: File) -> int:

@@ -4,35 +4,25 @@ from collections.abc import Sequence
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.replay.edf_file import EdfFile
+from physiostream.replay.edf_file import EdfFile, is_edf
 from physiostream.replay.files import File, blaming
-from physiostream.replay.truth import EPOCH_SECONDS, STAGES, Interval, class_of
+from physiostream.replay.truth import EPOCH_SECONDS, STAGES, Interval, Start, class_of
 
-DAY_SECONDS = 86_400
 WRITER = "physiostream"
 """Marks exported EDF+ files, so that a model's labels are never taken for the truth."""
 
 
-def read_truth(
-    files: Sequence[File], task: Task, time: float | None, clock: float | None
-) -> list[Interval]:
-    """Return the labels of the one file that has any, in seconds after the recording began.
-
-    The recording began at Unix `time` and at `clock` seconds after midnight, if those are known.
-    """
-    if clock is None and time is not None:
-        clock = time % DAY_SECONDS
+def read_truth(files: Sequence[File], task: Task, start: Start) -> list[Interval]:
+    """Return the labels of the one file that has any, in seconds after the recording began."""
     found = {}
     for file in files:
         with blaming(file):
-            with file.open("rb") as handle:
-                is_edf = handle.read(8) in (b"0       ", b"\xffBIOSEMI")
-            if is_edf:
-                found[file.name] = _from_edf(EdfFile(file), time, clock)
+            if is_edf(file):
+                found[file.name] = _from_edf(EdfFile(file), start)
             else:
                 from physiostream.replay.label_text import text_intervals
 
-                found[file.name] = text_intervals(file, task, time, clock)
+                found[file.name] = text_intervals(file, task, start)
     usable = {
         name: truth
         for name, truth in found.items()
@@ -43,25 +33,21 @@ def read_truth(
     return next(iter(usable.values()), None) or next(filter(None, found.values()), [])
 
 
-def clock_difference(later: float, earlier: float) -> float:
-    """Return the seconds between two times of day, taking them to be within 12 hours."""
-    return (later - earlier + DAY_SECONDS / 2) % DAY_SECONDS - DAY_SECONDS / 2
+def own_annotations(edf: EdfFile) -> list[Interval]:
+    """Return an EDF+ file's annotations, with a length for stages that have only an onset."""
+    return [
+        Interval(start, _end(start, end, label), label) for start, end, label in edf.annotations()
+    ]
 
 
-def _from_edf(edf: EdfFile, time: float | None, clock: float | None) -> list[Interval]:
+def _from_edf(edf: EdfFile, start: Start) -> list[Interval]:
     if WRITER in edf.recording_field:
         return []
-    if edf.time is not None and time is not None:
-        shift = edf.time - time
-    elif clock is None or not edf.clock or (time is None and not clock):
-        # Midnight on no date is what writers put when they are given no start.
-        shift = 0
-    else:
-        shift = clock_difference(edf.clock, clock)
-    return [
-        Interval(start + shift, (_end(start, end, label)) + shift, label)
-        for start, end, label in edf.annotations()
-    ]
+    # Midnight on no date is what writers put for no start at all.
+    starts = (edf.time, edf.clock), (start.time, start.clock)
+    unknown = any(time is None and not clock for time, clock in starts)
+    shift = 0 if unknown else start.since(edf.time, edf.clock)
+    return [Interval(a + shift, b + shift, label) for a, b, label in own_annotations(edf)]
 
 
 def _end(start: float, end: float, label: str) -> float:

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
@@ -18,12 +18,12 @@ CHUNK_WALL_SECONDS = 0.1
 
 
 class Sender(Protocol):
-    def send(self, stream: str, chunk: Chunk, *, topic: str) -> None: ...
+    def send(self, stream: str, chunk: Chunk, *, topic: Literal["eeg", "accel"]) -> None: ...
 
     def flush(self) -> None: ...
 
 
-def _new_run() -> str:
+def new_run() -> str:
     return f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
 
 
@@ -35,7 +35,7 @@ class Feed:
     recording: Recording
     task: Task
     copies: int = 1
-    run: str = field(default_factory=_new_run)
+    run: str = field(default_factory=new_run)
 
     @property
     def streams(self) -> list[str]:
@@ -74,20 +74,15 @@ def play(
     queues = [_in_turn(turns, seconds, origin) for turns in by_stream.values()]
     began = clock()
     latest: dict[Feed, Chunk] = {}
-    try:
-        for due, feed, streams, chunk in heapq.merge(*queues, key=lambda entry: entry[0]):
-            wait = began + due / speed - clock()
-            if stop.wait(wait) if wait > 0 else stop.is_set():
-                break
-            if on_send:
-                on_send(feed, chunk)
-            for stream in streams:
-                client.send(stream, chunk, topic=feed.task.topic)
-            latest[feed] = chunk
-    except KeyboardInterrupt:
-        # What is already in hand still goes out; a wait on the worker would hang the exit.
-        client.flush()
-        raise
+    for due, feed, streams, chunk in heapq.merge(*queues, key=lambda entry: entry[0]):
+        wait = began + due / speed - clock()
+        if stop.wait(wait) if wait > 0 else stop.is_set():
+            break
+        if on_send:
+            on_send(feed, chunk)
+        for stream in streams:
+            client.send(stream, chunk, topic=feed.task.topic)
+        latest[feed] = chunk
     for feed, last in latest.items():
         for stream in () if last.end else feed.streams:
             closing = Chunk(last.layout, b"", last.index + last.length, last.recording, end=True)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
-from physiostream.replay.files import File
+from physiostream.replay.files import File, folder_of
 
 EDF_SUFFIXES = (".edf", ".bdf", ".rec")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
@@ -37,7 +37,7 @@ def pair_files(files: Sequence[File]) -> list[tuple[File, list[File]]]:
 def label_files_of(file: File) -> list[File]:
     """Return the label files beside one recording."""
     key = _key(file)
-    beside = sorted(filter(_is_candidate, file.parent.iterdir()), key=str)
+    beside: list[File] = [other for other in folder_of(file).iterdir() if _is_candidate(other)]
     return [
         other
         for other in beside

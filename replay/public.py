@@ -5,6 +5,7 @@ import re
 import zipfile
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.replay.choice import Choice
-from physiostream.replay.files import File, blaming, list_zip
+from physiostream.replay.files import File, blaming, folder_of, list_zip
 from physiostream.replay.recording import Recording, Signal
 from physiostream.replay.truth import Interval
 
@@ -63,7 +64,7 @@ def public_recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
     """Return the recordings among these files that are in a public text layout."""
     recordings = []
     for file in files:
-        name, folder = file.name, file.parent.name
+        name, folder = file.name, folder_of(file).name
         if match := re.fullmatch(r"acc_(exp(\d\d)_user(\d\d))\.txt", name):
             load, truth = partial(_hapt, file), partial(_hapt_truth, file, int(match[2]))
             recordings.append(_lazy(match[1], file, choice, load, truth, f"hapt:{match[3]}"))
@@ -77,7 +78,7 @@ def public_recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
             subject = f"motionsense:{int(match[1]):02}"
             recordings.append(_lazy(f"{folder}_{file.stem}", file, choice, load, truth, subject))
         elif match := re.fullmatch(r"subject_(train|test)\.txt", name):
-            if (file.parent / "Inertial Signals").exists():
+            if (folder_of(file) / "Inertial Signals").exists():
                 recordings += _uci_har(file, match[1], choice)
         elif name == "UCI HAR Dataset.zip":
             with blaming(file):
@@ -120,7 +121,7 @@ def _motion(samples: Floats, choice: Choice) -> Signal:
 
 def _hapt(file: File, choice: Choice) -> Signal:
     parts = [_numbers(file, 3)]
-    gyro = file.parent / file.name.replace("acc_", "gyro_")
+    gyro = folder_of(file) / file.name.replace("acc_", "gyro_")
     if (len(choice.task.channels) > 3 or choice.channel) and gyro.exists():
         parts.append(_numbers(gyro, 3))
     length = min(map(len, parts))
@@ -128,7 +129,7 @@ def _hapt(file: File, choice: Choice) -> Signal:
 
 
 def _hapt_truth(file: File, experiment: int) -> list[Interval]:
-    table = file.parent / "labels.txt"
+    table = folder_of(file) / "labels.txt"
     rows = _numbers(table, 5).astype(int) if table.exists() else np.zeros((0, 5), int)
     # Rows count from 1, and the last is included.
     return [
@@ -158,7 +159,7 @@ def _motionsense(file: File, choice: Choice) -> Signal:
 
 def _uci_har(subjects_file: File, part: str, choice: Choice) -> list[Recording]:
     """Join the published half-overlapping windows, so that the grid cuts the same ones again."""
-    folder = subjects_file.parent
+    folder = folder_of(subjects_file)
     subjects = _numbers(subjects_file, 1)[:, 0].astype(int)
     labels = _numbers(folder / f"y_{part}.txt", 1)[:, 0].astype(int)
     names = [
@@ -183,7 +184,7 @@ def _uci_har(subjects_file: File, part: str, choice: Choice) -> list[Recording]:
             partial(_throughout, _HAPT_LABELS[labels[first]]),
             f"hapt:{subjects[first]:02}",
         )
-        for first, stop in zip(edges, edges[1:], strict=False)
+        for first, stop in pairwise(edges)
     ]
 
 

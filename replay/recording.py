@@ -32,6 +32,8 @@ class Signal:
     """Returns (channels, stop - start) samples from within one run."""
     time: float | None = None
     """Unix seconds of sample 0. A clock with no zone is taken as UTC."""
+    clock: float | None = None
+    """Its seconds after midnight, which a file may give though it withholds the date."""
     surrogate: bool = False
     notes: tuple[str, ...] = ()
     """What a user should know: which channel was chosen, and what was lost."""

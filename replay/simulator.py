@@ -98,14 +98,15 @@ def _move(rng: np.random.Generator, number: int, t: _Array) -> _Array:
     step = 2 * np.pi * pace * rng.uniform(0.95, 1.05) * t + _background(rng, t, 0.2, 2.0, 0, 0)
 
     def gait(lag: float) -> _Array:
-        return np.sum([sharpness**n * np.cos((n + 1) * step + lag * n) for n in range(5)], axis=0)
+        harmonics = [sharpness**n * np.cos((n + 1) * step + lag * n) for n in range(5)]
+        return np.asarray(sum(harmonics))
 
     stride = np.sin(step / 2)
     acceleration = swing * np.array([gait(0.3), 0.4 * gait(1.5) + 0.4 * stride, 0.5 * gait(2.6)])
     rotation = swing * np.array([1.8 * stride, 1.2 * gait(2.0), np.cos(step / 2) + 0.6 * gait(1.0)])
     acceleration += np.array(gravity)[:, None] / np.linalg.norm(gravity)
     sway = [_background(rng, t, 0.004 + 0.15 * swing, 0.6, 0, 0) for _ in range(6)]
-    return np.vstack([acceleration, rotation]) + np.array(sway)
+    return np.asarray(np.vstack([acceleration, rotation]) + sway)
 
 
 def _background(

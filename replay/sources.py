@@ -12,13 +12,13 @@ from physiostream.model.task import Task
 from physiostream.replay import datasets
 from physiostream.replay.choice import Choice
 from physiostream.replay.edf import edf_signal
-from physiostream.replay.edf_file import EdfFile
+from physiostream.replay.edf_file import EdfFile, is_edf
 from physiostream.replay.files import File, blaming, list_files
-from physiostream.replay.label_files import read_truth
+from physiostream.replay.label_files import own_annotations, read_truth
 from physiostream.replay.pairing import EDF_SUFFIXES, TEXT_SUFFIXES, label_files_of, pair_files
 from physiostream.replay.public import public_recordings, subject_of, truth_in_name
 from physiostream.replay.recording import Recording, Signal
-from physiostream.replay.truth import Interval
+from physiostream.replay.truth import Interval, Start
 
 
 def open_recordings(
@@ -86,15 +86,14 @@ def _recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
 def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -> Recording:
     @cache
     def edf() -> EdfFile | None:
-        with file.open("rb") as handle:
-            magic = handle.read(8)
-        named = file.suffix.lower() in EDF_SUFFIXES
-        return EdfFile(file) if named or magic in (b"0       ", b"\xffBIOSEMI") else None
+        return EdfFile(file) if file.suffix.lower() in EDF_SUFFIXES or is_edf(file) else None
 
+    @cache
     def load_signal() -> Signal:
         with blaming(file):
             if opened := edf():
                 return edf_signal(opened, choice)
+            # polars takes a tenth of a second to import, which an EDF file need not pay.
             from physiostream.replay.text_signal import text_signal
 
             return text_signal(file, choice)
@@ -102,12 +101,11 @@ def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -
     def load_truth() -> list[Interval]:
         beside = label_files_of(file) if label_files is None else label_files
         with blaming(file):
-            opened = edf()
-            time = opened.time if opened else recording.signal.time
-            truth = read_truth(beside, choice.task, time, opened.clock if opened else None)
-            return truth or truth_in_name(file.stem) or (opened.annotations() if opened else [])
+            opened, signal = edf(), load_signal()
+            start = Start(signal.time, signal.clock, signal.length / signal.rate)
+            truth = read_truth(beside, choice.task, start) or truth_in_name(file.stem)
+            return truth or (own_annotations(opened) if opened else [])
 
     name = re.sub(r"(?i)(?<=.)[-_]psg$", "", file.stem)
     path = file if isinstance(file, Path) else None
-    recording = Recording(name, load_signal, cache(load_truth), subject_of(file.name), path)
-    return recording
+    return Recording(name, load_signal, cache(load_truth), subject_of(file.name), path)

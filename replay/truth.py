@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 
 if TYPE_CHECKING:
     from physiostream.replay.recording import Recording
 
+DAY_SECONDS = 86_400
 EPOCH_SECONDS = 30.0
 STAGES = ("W", "N1", "N2", "N3", "REM")
 
@@ -38,6 +40,26 @@ class Interval(NamedTuple):
     start: float
     end: float
     label: str
+
+
+class Start(NamedTuple):
+    """When a recording began, and its length: what a label file is aligned against."""
+
+    time: float | None
+    """Unix seconds."""
+    clock: float | None
+    """Seconds after midnight, which a file may give though it withholds the date."""
+    seconds: float
+
+    def since(self, time: float | None, clock: float | None) -> float:
+        """Return how long after the start a moment is, by its date or else by its time of day."""
+        if time is not None and self.time is not None:
+            return time - self.time
+        clock = time % DAY_SECONDS if clock is None and time is not None else clock
+        if clock is None or self.clock is None:
+            raise UserError("it gives clock times, and the recording has none: give seconds")
+        later = (clock - self.clock) % DAY_SECONDS
+        return later if later < max(self.seconds, DAY_SECONDS / 2) else later - DAY_SECONDS
 
 
 def class_of(label: str, classes: Sequence[str]) -> str | None:

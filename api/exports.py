@@ -1,0 +1,95 @@
+"""Labels as files that other programs read: EDF+ annotations and BIDS events."""
+
+import contextlib
+import csv
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TextIO
+
+from physiostream.api.timeline import Timeline
+from physiostream.api.writer import cell
+from physiostream.model.errors import UserError
+from physiostream.replay.edf_file import NO_DATE, is_edf
+from physiostream.replay.label_files import WRITER
+from physiostream.replay.recording import Recording
+
+SUFFIXES = {"table": ".txt", "jsonl": ".jsonl", "csv": ".csv", "edf": ".edf", "bids": ".tsv"}
+
+_BIDS_COLUMNS = ("onset", "duration", "trial_type", "status", "confidence", "model")
+_OUR_TEXT = re.compile(
+    rb'id,stream,recording,|\{"id":|stream +task +window |' + "\t".join(_BIDS_COLUMNS).encode()
+)
+
+
+def format_of(path: Path) -> str | None:
+    """Return the format that a file's name asks for."""
+    return next((name for name, end in SUFFIXES.items() if path.suffix.lower() == end), None)
+
+
+def export_name(recording: Recording, format: str) -> str:
+    if format == "bids":
+        return re.sub(r"_(eeg|ieeg|motion)$", "", recording.name) + "_events.tsv"
+    return f"{recording.name}_{'annotations' if format == 'edf' else 'labels'}{SUFFIXES[format]}"
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield where to write, and move that into place once it is whole.
+
+    Only an earlier export is ever replaced: a recording or a scorer's labels cannot be made again.
+    """
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    if path.exists() and not _is_export(path):
+        raise UserError(f"{path} exists and is not an export: move it, or choose another --output")
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{WRITER}-{os.getpid()}{path.suffix}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_bids(out: TextIO, timeline: Timeline) -> None:
+    """Write an `events.tsv` with a row for each bout."""
+    rows = csv.writer(out, delimiter="\t", lineterminator="\n")
+    rows.writerow(_BIDS_COLUMNS)
+    for bout in timeline.bouts:
+        share = "n/a" if bout.confidence is None else round(bout.confidence, 4)
+        times = round(bout.start, 6), round(bout.seconds, 6)
+        rows.writerow((*times, cell(bout.label or "n/a"), bout.status, share, cell(timeline.model)))
+
+
+def write_edf(path: Path, timeline: Timeline) -> None:
+    """Write an EDF+ file of annotations that starts when the recording's file does.
+
+    A withheld bout is `BAD_` and its status, which MNE leaves out of epochs.
+    """
+    import pyedflib
+
+    with pyedflib.EdfWriter(str(path), 0, pyedflib.FILETYPE_EDFPLUS) as edf:
+        edf.setEquipment(WRITER)
+        edf.setStartdatetime(_start(timeline.recording))
+        for bout in timeline.bouts:
+            edf.writeAnnotation(bout.start, bout.seconds, bout.label or f"BAD_{bout.status}")
+
+
+def _start(recording: Recording) -> datetime:
+    time, clock = recording.signal.time, recording.signal.clock
+    if time is not None:
+        start = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time)
+        if NO_DATE.year <= start.year < NO_DATE.year + 100:
+            return start.replace(tzinfo=None)
+    return datetime(NO_DATE.year, 1, 1) + timedelta(seconds=clock or 0)
+
+
+def _is_export(path: Path) -> bool:
+    with path.open("rb") as handle:
+        head = handle.read(256)
+    return WRITER.encode() in head if is_edf(path) else not head or bool(_OUR_TEXT.match(head))

@@ -1,0 +1,86 @@
+"""One recording's labels, and the ways out of Python."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from physiostream.api import exports
+from physiostream.api.summary import summarise, summary_text
+from physiostream.api.timeline import Bout, Timeline
+from physiostream.api.writer import LabelWriter
+from physiostream.model.errors import UserError
+from physiostream.model.task import Floats
+from physiostream.stream.messages import Label
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result(Sequence[Label]):
+    """A sequence of `Label` records, as a worker would publish them. `print` gives the summary."""
+
+    def __init__(self, timeline: Timeline, labels: Iterable[Label]) -> None:
+        self._timeline, self._records = timeline, list(timeline.follow(labels))
+        self.name, self.classes = timeline.recording.name, timeline.task.classes
+        self.offset = timeline.recording.offset
+        """Seconds from the start of the file to the first window."""
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._records)
+
+    @overload
+    def __getitem__(self, at: int) -> Label: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Label]: ...
+    def __getitem__(self, at: int | slice) -> Label | list[Label]:
+        return self._records[at]
+
+    def __repr__(self) -> str:
+        return summary_text(self.summary())
+
+    @property
+    def labels(self) -> list[str | None]:
+        """The class of every window, also within gaps; None where it was withheld."""
+        return [record.label for record in self._records for _ in range(record.windows)]
+
+    @property
+    def probabilities(self) -> Floats:
+        """(windows, classes), row for row with `labels`; NaN where a window was withheld."""
+        shares = (record.probabilities or {} for record in self._records)
+        rows = [[each.get(name, np.nan) for name in self.classes] for each in shares]
+        return np.repeat(np.array(rows, np.float32), [each.windows for each in self._records], 0)
+
+    @property
+    def bouts(self) -> list[Bout]:
+        return self._timeline.bouts
+
+    def summary(self) -> dict[str, Any]:
+        return summarise(self._timeline)
+
+    def save(self, path: str | Path) -> None:
+        """Write `.csv`, `.jsonl`, `.txt`, `.edf` (EDF+ annotations) or `.tsv` (BIDS events)."""
+        path = Path(path)
+        if (format := exports.format_of(path)) is None:
+            raise UserError(f"end the name {path} with {' or '.join(exports.SUFFIXES.values())}")
+        with exports.replacing(path) as draft:
+            if format == "edf":
+                exports.write_edf(draft, self._timeline)
+                return
+            with draft.open("w", encoding="utf-8", newline="") as out:
+                if format == "bids":
+                    exports.write_bids(out, self._timeline)
+                else:
+                    LabelWriter(out, format, self.classes).write(self._records)
+
+    def plot(self, path: str | Path | None = None) -> "Figure":
+        """Draw the labels over the spectrogram, and save the figure if a path is given."""
+        from physiostream.api import plots
+
+        return (
+            plots.draw(self._timeline) if path is None else plots.save(self._timeline, Path(path))
+        )

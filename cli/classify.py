@@ -1,0 +1,142 @@
+"""Label a file or folder, with no broker."""
+
+import argparse
+import logging
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from physiostream.api import exports
+from physiostream.api.labelling import label_recording, load_engine
+from physiostream.api.summary import summarise, summary_text
+from physiostream.api.timeline import Timeline
+from physiostream.api.writer import FORMATS, LabelWriter
+from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
+from physiostream.model.errors import UserError
+from physiostream.model.task import load_task
+from physiostream.stream.messages import Label
+
+PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+_log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("source", metavar="SOURCE", help=SOURCE_HELP)
+    add_source_options(parser)
+    group = parser.add_argument_group("what to write")
+    group.add_argument(
+        "--format",
+        choices=exports.SUFFIXES,
+        help="edf is EDF+ annotations and bids is events.tsv (default: by --output, or table)",
+    )
+    group.add_argument(
+        "-o", "--output", type=Path, metavar="PATH", help="a file, or a folder for a file each"
+    )
+    group.add_argument(
+        "--plot",
+        type=Path,
+        nargs="?",
+        const=Path(),
+        metavar="PATH",
+        help="draw the labels over the spectrogram, to a picture or a folder (default: this one)",
+    )
+    group.add_argument(
+        "--summary",
+        action="store_true",
+        help="print each recording's summary in place of its labels; as JSON with --format jsonl",
+    )
+    group.add_argument("--evidence", action="store_true", help="add ANCR's evidence to jsonl")
+    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
+
+
+def run(args: argparse.Namespace) -> None:
+    model = model_from(args)
+    task = load_task(model)
+    sources = Sources(args, task)
+    format, file, folder = _destination(args, several=len(sources) > 1)
+    with ExitStack() as stack:
+        engine = shared = None
+        for recording in sources:
+            # Loading torch takes seconds, so a mistake in the first file is reported before it.
+            engine = engine or load_engine(model, args.device)
+            timeline, labels = label_recording(recording, engine, evidence=args.evidence)
+            labels = timeline.follow(labels)
+            path = folder / exports.export_name(recording, format) if folder else file
+            if args.summary and path is None:
+                deque(labels, maxlen=0)
+            elif folder or format not in FORMATS:
+                _export(path, format, timeline, labels)
+            else:
+                shared = shared or LabelWriter(
+                    stack.enter_context(_text(path)), format, task.classes
+                )
+                shared.write(labels)
+            _report(timeline, args, format, quiet=format != "table" and path is None)
+    sources.finish()
+
+
+def _destination(
+    args: argparse.Namespace, *, several: bool
+) -> tuple[str, Path | None, Path | None]:
+    """Return the format, and the one file or the folder to write to. Neither is standard output."""
+    path: Path | None = args.output
+    is_folder = path is not None and (path.is_dir() or not (path.suffix or path.exists()))
+    named = exports.format_of(path) if path and not is_folder else None
+    format: str = args.format or named or ("csv" if path else "table")
+    if args.plot and not args.plot.is_dir() and args.plot.suffix:
+        if args.plot.suffix.lower() not in PICTURES:
+            raise UserError(f"--plot takes a folder, or a name that ends in {' '.join(PICTURES)}")
+        if several:
+            raise UserError("there is a plot for each recording: give --plot a folder")
+    if format == "edf" and path is None:
+        return format, None, Path()
+    if format not in FORMATS and several and not is_folder:
+        raise UserError(f"--format {format} has a file for each recording: give --output a folder")
+    if args.summary and path is None and format in ("csv", "bids"):
+        raise UserError(f"a summary is a table or jsonl: give --output for the {format} file")
+    return (format, None, path) if is_folder else (format, path, None)
+
+
+@contextmanager
+def _text(path: Path | None) -> Iterator[TextIO]:
+    if path is None:
+        yield sys.stdout
+        return
+    with exports.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as out:
+        yield out
+    _log.info("Wrote %s", path)
+
+
+def _export(path: Path | None, format: str, timeline: Timeline, labels: Iterable[Label]) -> None:
+    if format in FORMATS:
+        with _text(path) as out:
+            LabelWriter(out, format, timeline.task.classes).write(labels)
+        return
+    deque(labels, maxlen=0)
+    if format == "edf" and path:
+        with exports.replacing(path) as draft:
+            exports.write_edf(draft, timeline)
+        _log.info("Wrote %s", path)
+    else:
+        with _text(path) as out:
+            exports.write_bids(out, timeline)
+
+
+def _report(timeline: Timeline, args: argparse.Namespace, format: str, *, quiet: bool) -> None:
+    if args.summary and format == "jsonl":
+        print(msgspec.json.encode(summarise(timeline)).decode())
+    elif args.summary or not quiet:
+        print(summary_text(summarise(timeline)), file=sys.stdout if args.summary else sys.stderr)
+    if args.plot:
+        from physiostream.api import plots
+
+        is_picture = args.plot.suffix and not args.plot.is_dir()
+        path = args.plot if is_picture else args.plot / f"{timeline.recording.name}.png"
+        plots.save(timeline, path)
+        _log.info("Drew %s", path)
