@@ -25,8 +25,8 @@ export function drawPanel({ label, held, stale, classes, corrected, refused, uns
   for (const button of byId("classes").children) button.ariaPressed = button.value === truth;
   const reason = refused.get(label.window);
   const problem = unsent ? `Not sent: ${unsent}` : reason && `Rejected: ${reason}`;
-  const state = truth ? `Correction sent: ${truth}.` : "Choose the true label.";
-  write(byId("outcome-text"), problem || `${state} Only later windows change.`);
+  const state = truth ? `Correction sent: ${truth}` : "Choose the true label. It guides later windows.";
+  write(byId("outcome-text"), problem || state);
   byId("outcome").className = problem ? "alarm" : truth ? "ok" : "";
   byId("undo").hidden = !truth;
 }

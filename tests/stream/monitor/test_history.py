@@ -6,7 +6,7 @@ import pytest
 from physiostream.stream.messages import Correction
 from physiostream.stream.monitor.history import MAX_LABELS, History
 from physiostream.stream.monitor.signal import MAX_VALUES, TRACE_POINTS
-from support.ward import TASKS, eeg, label, tone
+from support.records import TASKS, eeg, label, tone
 
 RAMP = np.arange(9000.0)
 

@@ -1,12 +1,15 @@
 from urllib.parse import urlsplit
 
 import pytest
+from msgspec import structs
 from playwright.sync_api import expect
 
-from physiostream.stream.messages import Atom, Evidence, Rejection
+from physiostream.replay.simulator import simulate
+from physiostream.stream.messages import Atom, Evidence
 from physiostream.stream.monitor.server import serve
 from support.browser import chromium, tab
-from support.ward import Publisher, eeg, label, tone
+from support.processes import worker
+from support.records import TASKS, Publisher, eeg, label, tone
 
 pytestmark = pytest.mark.browser
 
@@ -42,8 +45,10 @@ def wait_for_ink(page, chart):
     script = """(canvas) => new Promise((done, fail) => {
         setTimeout(() => fail(new Error("the chart stayed blank")), 20000);
         const look = () => {
-            const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-            const inked = data.some((red, at) => at % 4 == 0 && data[at + 3] > 200 && data[at + 2] - red > 80);
+            const pen = canvas.getContext("2d");
+            const { data } = pen.getImageData(0, 0, canvas.width, canvas.height);
+            const inked = data.some((red, at) =>
+                at % 4 == 0 && data[at + 3] > 200 && data[at + 2] - red > 80);
             inked ? done() : setTimeout(look, 100);
         };
         look();
@@ -121,15 +126,27 @@ def test_click_corrects_the_chosen_window_and_undo_takes_it_back(page, publisher
     expect(page.locator("#window-name")).to_have_text("Window 21")
 
 
-def test_rejected_correction_shows_its_reason(kafka, page, publisher, url):
-    publisher.labels([label()])
-    sent = b'{"task": "sleep", "recording": "night", "window": 0, "label": "W"}'
-    publisher.put("feedback", "bed-1", sent, partition=0)
-    refusal = Rejection("the window is too old", "bed-1", kafka.topic("feedback"), 0, 0)
-    publisher.put("rejected", "bed-1", refusal)
-    page.goto(url + BED)
-    page.get_by_role("button", name="Hold this window").click()
-    expect(page.locator("#outcome-text")).to_have_text("Rejected: the window is too old")
+def test_worker_applies_a_click_and_says_why_it_rejects_another(kafka, page, publisher, url):
+    task = TASKS["sleep"]
+    night = simulate(task).chunks(task, seconds=30, recording="night")
+    flat = structs.replace(next(night), data=bytes(4 * task.window))
+    with worker(kafka, "--evidence"):
+        publisher.put("eeg", "bed-1", flat, next(night))
+        page.goto(url + BED)
+        expect(page.locator("#window-name")).to_have_text("Window 1")
+        expect(page.locator("#evidence .atom").first).to_be_visible()
+        page.get_by_role("button", name="Hold this window").click()
+        page.get_by_role("button", name="N3").click()
+        expect(page.locator("#outcome")).to_contain_text("Correction sent: N3")
+
+        page.keyboard.press("ArrowLeft")
+        expect(page.locator("#withheld")).to_contain_text("flat line")
+        page.get_by_role("button", name="N3").click()
+        expect(page.locator("#outcome")).to_contain_text("Rejected: window bed-1/night/sleep/0")
+
+        publisher.put("eeg", "bed-1", next(night))
+        page.get_by_role("button", name="Live").click()
+        expect(page.locator("#model")).to_contain_text("corrections")
 
 
 def test_names_are_shown_as_text(page, publisher, url):

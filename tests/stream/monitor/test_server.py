@@ -1,6 +1,5 @@
 import socket
 import threading
-import time
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -15,7 +14,8 @@ from physiostream.stream.monitor.access import token_for
 from physiostream.stream.monitor.server import serve
 from physiostream.stream.topics import create_topics
 from support.apache import ApacheKafka
-from support.ward import Publisher, eeg, label
+from support.processes import wait_until
+from support.records import Publisher, eeg, label
 
 BED = {"stream": "bed-1", "task": "sleep"}
 CORRECTION = {"task": "sleep", "recording": "night", "window": 0, "label": "W"}
@@ -23,13 +23,11 @@ TOKEN = "a-token-for-this-test"
 
 
 def answer(url, path, ready, **query):
-    deadline = time.monotonic() + 30
-    while True:
+    def ask():
         response = requests.get(f"{url}api/{path}", query, timeout=10)
-        if response.ok and ready(response.json()):
-            return response.json()
-        assert time.monotonic() < deadline, response.text[:500]
-        time.sleep(0.05)
+        return response.ok and ready(response.json()) and response.json()
+
+    return wait_until(ask, 30, path)
 
 
 @pytest.fixture

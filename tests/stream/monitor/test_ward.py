@@ -1,5 +1,5 @@
 from physiostream.stream.monitor.ward import FORGET_SECONDS, Ward
-from support.ward import label
+from support.records import label
 
 NOW = 1_800_000_000.0
 

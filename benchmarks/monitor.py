@@ -1,0 +1,82 @@
+"""The monitor under made-up activity labels at their live rate, with Chromium scrolling it.
+
+python benchmarks/monitor.py [STREAMS] [SECONDS]
+"""
+
+import itertools
+import multiprocessing
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from physiostream.stream.embedded import embedded_broker
+from physiostream.stream.kafka import Kafka
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.browser import chromium, tab
+from support.processes import COMMAND
+from support.records import TASKS, Publisher, label
+
+SCROLL = """(seconds) => new Promise((done) => {
+    const list = document.getElementById("scroller"), frames = [];
+    let blank = 0;
+    performance.clearResourceTimings();
+    performance.setResourceTimingBufferSize(10000);
+    const frame = (now) => {
+        frames.push(now);
+        const bottom = list.querySelector(".row:last-child").getBoundingClientRect().bottom;
+        blank += bottom < list.getBoundingClientRect().bottom;
+        list.scrollTop = (now - frames[0]) % 30000;
+        if (now - frames[0] < 1000 * seconds) return requestAnimationFrame(frame);
+        const requests = performance.getEntriesByType("resource").map((entry) => entry.duration);
+        done({ frames, blank, requests });
+    };
+    requestAnimationFrame(frame);
+})"""
+
+
+def publish(kafka: Kafka, streams: int) -> None:
+    publisher, task, began = Publisher(kafka), TASKS["activity"], time.monotonic()
+    for window in itertools.count():
+        publisher.labels(
+            label(f"wrist-{n}", window, task.classes[(n + window // 5) % 5], task=task.name)
+            for n in range(streams)
+        )
+        time.sleep(max(0, began + (window + 1) * task.hop_seconds - time.monotonic()))
+
+
+def main(streams: int = 10_000, seconds: int = 20) -> None:
+    with embedded_broker() as address, chromium() as browser, tab(browser) as page:
+        feed = multiprocessing.get_context("spawn").Process(
+            target=publish, args=(Kafka(address), streams), daemon=True
+        )
+        feed.start()
+        command = [*COMMAND, "monitor", "--broker", address, "--port", "0"]
+        with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as monitor:
+            try:
+                page.goto(monitor.stdout.readline())
+                page.locator("[data-count=all]", has_text=f"{streams:,}").wait_for()
+                monitor.cpu_percent()
+                seen = page.evaluate(SCROLL, seconds)
+                cpu, memory = monitor.cpu_percent(), monitor.memory_info().rss
+            finally:
+                monitor.terminate()
+                feed.terminate()
+    frames = np.diff(seen["frames"])
+    print(f"{streams} streams, scrolled at 1,000 px/s for {seconds} s")
+    print(f"frames: {1000 / frames.mean():.0f} a second, p99 {np.percentile(frames, 99):.0f} ms")
+    print(f"frames with rows missing: {seen['blank'] / len(frames):.1%}")
+    print(
+        "requests: median {:.0f} ms, p99 {:.0f} ms".format(
+            *np.percentile(seen["requests"], [50, 99])
+        )
+    )
+    print(f"server: {cpu:.0f}% of a core, {memory / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
