@@ -6,7 +6,6 @@ from contextlib import ExitStack, closing
 from typing import Literal, Self
 
 import msgspec
-from confluent_kafka import murmur2
 from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
@@ -18,6 +17,7 @@ from physiostream.stream.chunk import (
     stream_id,
 )
 from physiostream.stream.embedded import Pacer
+from physiostream.stream.hashing import murmur2_partition
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import Correction, Event, Label, Rejection
 from physiostream.stream.publisher import Publisher
@@ -106,14 +106,14 @@ class Client:
         if wait <= 0:
             return False
         deadline = time.monotonic() + wait
-        partition = murmur2(key, self._writer.partitions(topic))
+        partition = murmur2_partition(key, self._writer.partitions(topic))
         with closing(Reader(self.kafka, group=self.kafka.feedback_group)) as reader:
             while reader.committed(topic, partition) <= offset:
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.01)
             # A worker commits only after its refusal is written, so that is among the latest.
-            home = murmur2(key, self._writer.partitions(rejected))
+            home = murmur2_partition(key, self._writer.partitions(rejected))
             low, high = reader.bounds(rejected, home)
             for message in reader.read(rejected, home, max(low, high - _LATEST_REJECTIONS), high):
                 if message.key() == key:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from confluent_kafka import Producer, murmur2
+from confluent_kafka import Producer
 
+from physiostream.stream.hashing import murmur2_partition
 from physiostream.stream.kafka import QUIET, Kafka
 from physiostream.stream.reader import Reader, offset_of
 from physiostream.stream.writer import Writer
@@ -57,7 +58,7 @@ class Pacer:
         """Return when a record of `size` bytes fits into the key's partition."""
         if topic not in self._partitions:
             self._partitions[topic] = self._writer.partitions(topic)
-        partition = murmur2(key, self._partitions[topic])
+        partition = murmur2_partition(key, self._partitions[topic])
         backlog = self._backlogs[topic, partition]
         size += len(key) + _RECORD_OVERHEAD
         if size > backlog.allowance:

@@ -4,6 +4,8 @@ import logging
 import os
 import ssl
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,15 @@ MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 # librdkafka logs every retry. Failures reach the user once, as exceptions.
 QUIET = logging.getLogger("librdkafka")
 QUIET.setLevel(logging.CRITICAL + 1)
+
+
+@contextmanager
+def broker_errors() -> Iterator[None]:
+    """Raise librdkafka's failures as the `ConnectionError` that callers know."""
+    try:
+        yield
+    except KafkaException as error:
+        raise ConnectionError(f"Kafka: {error.args[0].str()}") from error
 
 
 def _setting(name: str, default: str = "") -> Any:

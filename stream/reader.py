@@ -6,7 +6,7 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka import Kafka, broker_errors
 
 TIMEOUT = 10.0
 
@@ -25,6 +25,21 @@ def open_consumer(kafka: Kafka, **overrides: Any) -> Consumer:
     return Consumer(kafka.config() | config | named)
 
 
+@broker_errors()
+def bounds(consumer: Consumer, topic: str, partition: int) -> tuple[int, int]:
+    """The first offset that a partition holds, and the one after its last."""
+    deadline = time.monotonic() + TIMEOUT
+    while True:
+        try:
+            low, high = consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
+            return low, high
+        except KafkaException:
+            # A new partition, or one whose broker restarted, is without a leader for a moment.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)
+
+
 class Reader:
     """One thread's way to look things up in the log."""
 
@@ -41,10 +56,9 @@ class Reader:
         self._consumer.close()
 
     def bounds(self, topic: str, partition: int) -> tuple[int, int]:
-        """The first offset that the partition holds, and the one after its last."""
-        low, high = self._consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
-        return low, high
+        return bounds(self._consumer, topic, partition)
 
+    @broker_errors()
     def committed(self, topic: str, partition: int) -> int:
         """How far the workers are done with a partition."""
         (place,) = self._consumer.committed([TopicPartition(topic, partition)], TIMEOUT)
@@ -62,7 +76,7 @@ class Reader:
                     if error := message.error():
                         if error.code() == KafkaError._PARTITION_EOF:
                             return
-                        raise KafkaException(error)
+                        raise ConnectionError(f"cannot read {topic}: {error.str()}")
                     if offset_of(message) < stop:
                         yield message
                     if offset_of(message) >= stop - 1:

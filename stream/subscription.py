@@ -11,9 +11,9 @@ from confluent_kafka import Message, TopicPartition
 
 from physiostream.model.errors import UserError
 from physiostream.stream.chunk import check_version
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka import Kafka, broker_errors
 from physiostream.stream.messages import VERSION, Event, Label, Rejection
-from physiostream.stream.reader import TIMEOUT, offset_of, open_consumer
+from physiostream.stream.reader import TIMEOUT, bounds, offset_of, open_consumer
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +51,7 @@ class Repeats:
 class Subscription(Generic[Record]):
     """Records without repeats. It misses none that is published after it was made."""
 
+    @broker_errors()
     def __init__(
         self,
         kafka: Kafka,
@@ -70,8 +71,7 @@ class Subscription(Generic[Record]):
         self._next: dict[int | None, int] = {}
         places = []
         for partition in self._consumer.list_topics(topic, TIMEOUT).topics[topic].partitions:
-            bounds = self._consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
-            self._next[partition] = bounds[0 if from_beginning else 1]
+            self._next[partition] = bounds(self._consumer, topic, partition)[not from_beginning]
             places.append(TopicPartition(topic, partition, self._next[partition]))
         self._consumer.assign(places)
 

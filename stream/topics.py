@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[at
 from confluent_kafka.cimpl import NewTopic
 
 from physiostream.model.errors import UserError
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka import Kafka, broker_errors
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +48,7 @@ SETTINGS = {
 }
 
 
+@broker_errors()
 def create_topics(kafka: Kafka, names: Iterable[str], partitions: int = PARTITIONS) -> None:
     """Create those of the named topics that are missing, and wait until they can be used."""
     admin = AdminClient(kafka.config())

@@ -4,7 +4,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from physiostream.model.errors import UserError
 from physiostream.stream.chunk import MAX_MESSAGE_BYTES
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka import Kafka, broker_errors
 
 ANY_PARTITION = -1
 
@@ -84,6 +84,7 @@ class Writer:
             self.check(0.001)
         self.check()
 
+    @broker_errors()
     def partitions(self, topic: str) -> int:
         """How many partitions a topic has; 0 if it does not exist."""
         return len(self._producer.list_topics(topic, timeout=10).topics[topic].partitions)

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from contextlib import closing
 
 import msgspec
-from confluent_kafka import KafkaException, Message, consistent, murmur2
+from confluent_kafka import KafkaException, Message
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 from physiostream.stream import corrections, messages
 from physiostream.stream.chunk import check_version, stream_id
 from physiostream.stream.corrections import Edit, PersonalAtom, encode_edit
+from physiostream.stream.hashing import crc32_partition, murmur2_partition
 from physiostream.stream.messages import Correction, Rejection
 from physiostream.stream.reader import Reader, offset_of, open_consumer
 from physiostream.stream.worker.group import SESSION_SECONDS
@@ -61,7 +62,7 @@ class Router:
                         self._route(history, message)
                         consumer.commit(message=message, asynchronous=True)
                         break
-                    except (KafkaException, TimeoutError):
+                    except (KafkaException, OSError):
                         log.warning("The broker is not answering; a correction waits for it")
                         self._stop.wait(1)
 
@@ -124,6 +125,10 @@ class Router:
         atom = PersonalAtom(*window, correction.label or "", *made)
         edit = encode_edit(Edit(correction.action, task.name, atom, corrections.VERSION))
         # The stream's next recording may come from a client that hashes its key the other way.
-        homes = {entry.partition, murmur2(key, count), consistent(key, count)} if entry else None
+        homes = (
+            {entry.partition, murmur2_partition(key, count), crc32_partition(key, count)}
+            if entry
+            else None
+        )
         for partition in homes or range(count):
             self._writer.send(topic, key, edit, partition)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 import msgspec
-from confluent_kafka import murmur2
 
+from physiostream.stream.hashing import murmur2_partition
 from physiostream.stream.reader import Reader
 
 VERSION = 1
@@ -33,7 +33,7 @@ class History:
     def find(self, stream: str, recording: str, task: str, window: int) -> Entry | None:
         """Bisect on the track's own window numbers; read everything only if that misses."""
         key = stream.encode()
-        partition = murmur2(key, self._partitions)
+        partition = murmur2_partition(key, self._partitions)
         first, last = self._reader.bounds(self._topic, partition)
 
         def entries(start: int, stop: int) -> Iterator[Entry]:

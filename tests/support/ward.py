@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, TopicPartition, consistent, murmur2
+from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from physiostream.stream.chunk import encode_binary, encode_json
 from physiostream.stream.grid import Grid
+from physiostream.stream.hashing import crc32_partition, murmur2_partition
 from physiostream.stream.messages import Event, Label
 from physiostream.stream.reader import open_consumer
 from physiostream.stream.writer import Writer
@@ -60,7 +61,7 @@ def make_devices(count, rng):
         tasks, rate, speed = KINDS[number % len(KINDS)]
         loop = simulated(tasks[0], 1200 if tasks[0] == "sleep" else 200, number % 3, rate)
         name = f"device-{number}"
-        partition = (murmur2, consistent)[number % 2](name.encode(), PARTITIONS)
+        partition = (murmur2_partition, crc32_partition)[number % 2](name.encode(), PARTITIONS)
         shift = int(rng.integers(loop.shape[1]))
         yield Device(name, tasks, rate, speed, loop, shift, partition, json=number % 5 == 0)
 

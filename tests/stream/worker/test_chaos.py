@@ -187,14 +187,10 @@ def test_no_window_is_lost_and_no_label_changes(request, tmp_path):
     ]
     repeats = sum(map(len, labels.values())) - len(labels)
     corrected = sum(bool(done.label.revision) for done in expected)
-    print(
-        f"{count} faults, {len(expected)} windows, {corrected} under corrections, {repeats} repeats"
-    )
+    print(f"{count} faults, {len(expected)} windows, {corrected} corrected, {repeats} repeats")
     print(f"{len(lost)} lost, {len(changed)} changed, {len(events)} events")
     for fault, seconds in waits.items():
-        print(
-            f"{fault}: {len(seconds)} times, median {np.median(seconds):.1f} s, most {max(seconds):.1f} s"
-        )
+        print(f"{fault} x{len(seconds)}: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
     assert (lost[:3], changed[:3]) == ([], [])
     assert len(labels) == len(expected)
     for _, got in ward.tracks():

@@ -5,11 +5,12 @@ import socket
 from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition, murmur2
+from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from physiostream.model.bundle import load_bundle
 from physiostream.stream.client import Client
+from physiostream.stream.hashing import murmur2_partition
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import Correction
 from physiostream.stream.reader import Reader
@@ -77,7 +78,10 @@ def test_what_the_broker_dropped_unread_shows_as_a_gap(kafka):
         for piece in chunks("sleep", NIGHT, 1000):
             client.send("bed", piece)
         client.flush()
-        admin, place = AdminClient(kafka.config()), (kafka.topic("eeg"), murmur2(b"bed", 12))
+        admin, place = (
+            AdminClient(kafka.config()),
+            (kafka.topic("eeg"), murmur2_partition(b"bed", 12)),
+        )
         for deleted in admin.delete_records([TopicPartition(*place, 10)]).values():
             deleted.result()
         labels = client.labels()
