@@ -1,14 +1,14 @@
 """Affine non-negative collaborative representation (Yin, Wu, Feng and Kittler).
 
 A query is rebuilt as a mix of the dictionary's atoms, with weights that are non-negative and sum
-to one. The class whose own atoms rebuild it best is the label.
+to one. The class whose own atoms rebuild it best is the label. No step depends on a value, so a
+GPU runs it all without waiting on the host.
 """
 
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 ROUNDS = 5
 LAMBDA = 1e-4
@@ -27,48 +27,66 @@ class Coding(NamedTuple):
     """(queries,): what is left of the query after the mix `z`, or the nearest atom if better."""
 
 
-class Ancr(nn.Module):
+class Ancr:
     """ADMM over unit-length (atoms, d) rows, through a d x d system in place of the n x n one."""
 
-    atoms: Tensor
-    solve: Tensor
-    members: Tensor
+    def __init__(
+        self, atoms: Tensor, atom_classes: Tensor, classes: int, device: torch.device | None = None
+    ) -> None:
+        device = device or atoms.device
+        atoms, exact = atoms.cpu().float(), atoms.cpu().double()
+        system = exact.T @ exact + RHO * torch.eye(atoms.shape[1])
+        self._atoms = atoms.contiguous().to(device)
+        self._columns = atoms.T.contiguous().to(device)
+        self._solve = torch.linalg.solve(system, exact.T).float().contiguous().to(device)
+        self._simplex = Simplex(len(atoms), device)
+        # Each class's atoms, padded to one count with atoms of no length.
+        members = [(atom_classes.cpu() == each).nonzero()[:, 0] for each in range(classes)]
+        places = nn.utils.rnn.pad_sequence(members, batch_first=True, padding_value=-1)
+        self._by_class = (atoms[places] * (places >= 0)[:, :, None]).to(device)
+        self._places = places.clamp(min=0).flatten().to(device)
 
-    def __init__(self, atoms: Tensor, atom_classes: Tensor, classes: int) -> None:
-        super().__init__()
-        exact = atoms.double()
-        system = exact.T @ exact + RHO * torch.eye(atoms.shape[1], device=atoms.device)
-        self.register_buffer("atoms", atoms.float())
-        self.register_buffer("solve", torch.linalg.solve(system, exact.T).float())
-        self.register_buffer("members", functional.one_hot(atom_classes, classes).T.float())
-
-    def forward(self, queries: Tensor) -> Coding:
+    def __call__(self, queries: Tensor) -> Coding:
         """Code unit-length (queries, d) rows."""
-        # `dual` is the multiplier divided by MU.
-        c = z = dual = queries.new_zeros(len(queries), len(self.atoms))
-        for _ in range(ROUNDS):
-            prior = (z + dual) * (MU / (2 * RHO))
-            c = torch.addmm(prior, queries - prior @ self.atoms, self.solve)
-            z = project_on_simplex(c - dual)
-            dual = dual + z - c
-        shares = c @ (self.members[:, :, None] * self.atoms)
-        residuals = (queries - shares).norm(dim=2).T
+        # `dual` is the multiplier divided by -MU, and `point` is what gets projected: `c + dual`.
+        # Projecting takes `min(point, threshold)` away, and that part is the next `dual`.
+        pull = MU / (2 * RHO)
+        point = queries @ self._solve
+        for _ in range(ROUNDS - 1):
+            dual = torch.minimum(point, self._simplex.threshold(point))
+            prior = torch.sub(point, dual, alpha=2)
+            left = torch.addmm(queries, prior, self._atoms, alpha=-pull)
+            point = torch.add(dual, prior, alpha=pull).addmm_(left, self._solve)
+        c, z = point - dual, self._simplex.project(point)
+
+        by_class = c.index_select(1, self._places).view(len(c), *self._by_class.shape[:2])
+        shares = torch.bmm(by_class.transpose(0, 1), self._by_class)
+        residuals = torch.linalg.vector_norm(queries - shares, dim=2).T
         # Five rounds can leave `z` a worse mix than the nearest atom alone.
-        nearest = self.atoms[(queries @ self.atoms.T).argmax(1)]
-        left = (queries - torch.stack([z @ self.atoms, nearest])).norm(dim=2)
-        return Coding(c, z, residuals, left.amin(0))
+        nearest = torch.rsub((queries @ self._columns).amax(1), 2, alpha=2).relu_().sqrt_()
+        mixed = torch.linalg.vector_norm(torch.addmm(queries, z, self._atoms, alpha=-1), dim=1)
+        return Coding(c, z, residuals, torch.minimum(mixed, nearest))
 
 
-def project_on_simplex(rows: Tensor) -> Tensor:
-    """Return the nearest non-negative rows that sum to one, by Newton steps on the threshold."""
-    above = rows - (rows.sum(1, keepdim=True) - 1) / rows.shape[1]
-    before = None
-    # The threshold only rises, so the count of weights above it falls until it is exact.
-    for _ in range(rows.shape[1]):
-        above = above.relu()
-        count = above.sign().sum(1, keepdim=True)
-        if before is not None and torch.equal(count, before):
-            break
-        above = above - ((above.sum(1, keepdim=True) - 1) / count).relu()
-        before = count
-    return above.relu()
+class Simplex:
+    """The rows of one length that are non-negative and sum to one."""
+
+    def __init__(self, length: int, device: torch.device | None = None) -> None:
+        self._minus_reciprocals = (-1 / torch.arange(1, length + 1)).to(device)
+
+    def threshold(self, rows: Tensor) -> Tensor:
+        """Return the (rows, 1) levels above which each row sums to one.
+
+        That is the largest, over k, of (the sum of the k largest - 1) / k.
+        """
+        negated = -rows
+        if rows.is_cpu:
+            # NumPy's sort is vectorised, and over ten times as fast as torch's.
+            negated.numpy().sort()
+        else:
+            negated = negated.sort().values
+        scale = self._minus_reciprocals
+        return torch.addcmul(scale, negated.cumsum_(1), scale).amax(1, keepdim=True)
+
+    def project(self, rows: Tensor) -> Tensor:
+        return (rows - self.threshold(rows)).relu_()

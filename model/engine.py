@@ -1,31 +1,36 @@
 """Serve a bundle: batches of windows in, probabilities out."""
 
-import copy
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from physiostream.model.ancr import Ancr
 from physiostream.model.bundle import Bundle, load_bundle
+from physiostream.model.cpu import CpuRunner
+from physiostream.model.cuda import CudaRunner, Gpu
 from physiostream.model.device import pick_device
+from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
-
-# More windows than this at once fall out of the CPU's cache.
-SLICE = 256
 
 
 @dataclass(frozen=True)
 class Prediction:
+    embeddings: Floats
+    signatures: Floats
+    """What a correction keeps of a window: its embedding, then, where the model has context, the
+    encoder's own, which is the same whatever came before."""
+    context: Floats
+    """(tracks, context_size), after these windows."""
     probabilities: Floats
     """(windows, classes); the largest is the label."""
     familiar: NDArray[np.bool_]
-    embeddings: Floats
     residuals: Floats
-    context: Floats
-    """(tracks, context_size), after these windows."""
+    weights: Floats | None = None
+    """(windows, a few): with `evidence`, the heaviest weights, and the `atoms` that have them."""
+    atoms: NDArray[np.int64] | None = None
 
 
 class Engine:
@@ -33,31 +38,48 @@ class Engine:
         self.bundle = model if isinstance(model, Bundle) else load_bundle(model)
         self.task, self.id = self.bundle.task, self.bundle.id
         self.context_size = self.bundle.network.context_size
+        self._width = self.bundle.network.sizes.embedding
+        self.signature_size = self._width * (2 if self.context_size else 1)
         self.device = pick_device(device)
-        self._network = copy.deepcopy(self.bundle.network).to(self.device).eval()
-        atoms, classes = self.bundle.dictionary.atoms, self.bundle.dictionary.classes
-        self._ancr = Ancr(atoms, classes, len(self.task.classes)).to(self.device)
+        self._readout = Readout(self.bundle, torch.device("cpu"))
+        self._runner = (
+            CudaRunner(self.bundle, Gpu())
+            if self.device.type == "cuda"
+            else CpuRunner(self.bundle, self._readout)
+        )
 
     @torch.inference_mode()
-    def predict(self, windows: Floats, tracks: NDArray[np.int64], context: Floats) -> Prediction:
+    def predict(
+        self, windows: Floats, tracks: NDArray[np.int64], context: Floats, *, evidence: bool = False
+    ) -> Prediction:
         """Label (windows, channels, samples) in the task's units.
 
         `tracks` gives each window's row of `context`, where zeros mean a fresh start. A track's
         windows come in time order.
         """
-        if not len(windows):
-            none = np.zeros((0, len(self.task.classes)), np.float32)
-            embedded = np.zeros((0, self._network.sizes.embedding), np.float32)
-            return Prediction(none, np.zeros(0, bool), embedded, none, context.copy())
-        samples, rows, state = (
-            torch.tensor(a, device=self.device) for a in (windows, tracks, context)
-        )
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            features = torch.cat([self._network.features(part) for part in samples.split(SLICE)])
-        embeddings, state = self._network.embed(features, rows, state)
-        codings = [self._ancr(part)[2:] for part in embeddings.split(SLICE)]
-        residuals, misfit = map(torch.cat, zip(*codings, strict=True))
-        calibration = self.bundle.calibration
-        familiar = misfit <= calibration.max_misfit
-        results = (calibration.probabilities(residuals), familiar, embeddings, residuals, state)
-        return Prediction(*(result.cpu().numpy() for result in results))
+        windows, tracks = _plain(windows, np.float32), _plain(tracks, np.int64)
+        context = _plain(context, np.float32)
+        if len(windows):
+            features, embeddings, context, *read = self._runner(windows, tracks, context, evidence)
+        else:
+            features = embeddings = np.zeros((0, self._width), np.float32)
+            read = [part.numpy() for part in self._readout(torch.tensor(embeddings), evidence)]
+            context = context.copy()
+        signatures = embeddings
+        if self.context_size:
+            own = features[:, : self._width]
+            lengths = np.sqrt(np.square(own).sum(1, keepdims=True) + 1e-24)
+            signatures = np.concatenate([embeddings, own / lengths], 1)
+        return Prediction(embeddings, signatures, context, *read)
+
+    @torch.inference_mode()
+    def probabilities_of(self, embeddings: Floats) -> Floats:
+        """Return what the dictionary makes of embeddings that `predict` gave earlier."""
+        return self._readout(torch.tensor(embeddings), False)[0].numpy()
+
+
+def _plain(array: NDArray[Any], dtype: type) -> NDArray[Any]:
+    """Contiguous and writeable, as torch and ONNX Runtime need; copied only if it is not."""
+    return (
+        array if array.dtype == dtype and array.flags.carray else np.array(array, dtype, order="C")
+    )

@@ -8,7 +8,10 @@ import msgspec
 import numpy as np
 
 from physiostream.model.task import Floats
+from physiostream.stream.corrections import Corrections
 from physiostream.stream.events import next_event
+from physiostream.stream.evidence import Pulls, explain
+from physiostream.stream.fits import Fits
 from physiostream.stream.grid import Grid
 from physiostream.stream.messages import VERSION, Event, Label, label_id
 from physiostream.stream.prepare import prepare
@@ -16,7 +19,7 @@ from physiostream.stream.track import Memory
 from physiostream.stream.windower import Window
 
 if TYPE_CHECKING:
-    from physiostream.model.engine import Engine
+    from physiostream.model.engine import Engine, Prediction
 
 
 class Outcome(msgspec.Struct, gc=False):
@@ -25,7 +28,7 @@ class Outcome(msgspec.Struct, gc=False):
     window: Window
     label: Label
     embedding: bytes = b""
-    """Empty when the window never reached the model."""
+    """What a personal atom would hold; empty when the window never reached the model."""
     event: Event | None = None
 
 
@@ -36,6 +39,7 @@ class Labeller:
         self.engines = {engine.task.name: engine for engine in engines}
         self.tasks = [engine.task for engine in self.engines.values()]
         self._evidence, self._embeddings = evidence, embeddings
+        self._fits = Fits()
 
     def label(self, windows: Sequence[Window]) -> list[Outcome]:
         """Return an outcome for each window, in order, and update each track's memory."""
@@ -78,27 +82,68 @@ class Labeller:
         )
 
     def _classify(self, engine: "Engine", outcomes: list[Outcome], samples: Floats) -> None:
+        prediction = self._predict(engine, outcomes, samples)
+        pulls = self._personalise(engine, outcomes, prediction)
+        classes = engine.task.classes
+        winners = prediction.probabilities.argmax(1).tolist()
+        trusted = (prediction.familiar & np.isfinite(prediction.probabilities).all(1)).tolist()
+        signatures, size = prediction.signatures.tobytes(), 4 * engine.signature_size
+        for row, probabilities in enumerate(_rounded(prediction.probabilities)):
+            outcome = outcomes[row]
+            label = outcome.label
+            outcome.embedding = signatures[row * size : (row + 1) * size]
+            if trusted[row]:
+                label.label = classes[winners[row]]
+                label.probabilities = dict(zip(classes, probabilities, strict=True))
+            else:
+                label.status = "unfamiliar"
+        if self._embeddings:
+            for outcome, embedding in zip(outcomes, _rounded(prediction.embeddings), strict=True):
+                outcome.label.embedding = embedding
+        if self._evidence:
+            for outcome, evidence in zip(outcomes, explain(engine, prediction, pulls), strict=True):
+                outcome.label.evidence = evidence
+
+    def _predict(self, engine: "Engine", outcomes: list[Outcome], samples: Floats) -> "Prediction":
         memories = {id(outcome.window.memory): outcome.window.memory for outcome in outcomes}
         rows = {key: row for row, key in enumerate(memories)}
         tracks = np.array([rows[id(outcome.window.memory)] for outcome in outcomes], np.int64)
-        prediction = engine.predict(samples, tracks, _context(engine, list(memories.values())))
-        for memory, context in zip(memories.values(), prediction.context, strict=True):
-            memory.model, memory.context = engine.id, context.tobytes()
+        context = _context(engine, list(memories.values()))
+        prediction = engine.predict(samples, tracks, context, evidence=self._evidence)
+        after, size = prediction.context.tobytes(), 4 * engine.context_size
+        for row, memory in enumerate(memories.values()):
+            memory.model, memory.context = engine.id, after[row * size : (row + 1) * size]
+        return prediction
 
-        classes = engine.task.classes
-        winners = prediction.probabilities.argmax(1).tolist()
-        probabilities = prediction.probabilities.astype(np.float64).round(6).tolist()
-        trusted = (prediction.familiar & np.isfinite(prediction.probabilities).all(1)).tolist()
+    def _personalise(
+        self, engine: "Engine", outcomes: list[Outcome], prediction: "Prediction"
+    ) -> dict[int, Pulls]:
+        """Apply each stream's corrections to its rows, in place; return those rows' pulls."""
+        corrected: dict[int, tuple[Corrections, list[int]]] = {}
         for row, outcome in enumerate(outcomes):
-            label = outcome.label
-            outcome.embedding = prediction.embeddings[row].tobytes()
-            if trusted[row]:
-                label.label = classes[winners[row]]
-                label.probabilities = dict(zip(classes, probabilities[row], strict=True))
-            else:
-                label.status = "unfamiliar"
-            if self._embeddings:
-                label.embedding = prediction.embeddings[row].astype(np.float64).round(6).tolist()
+            if (corrections := outcome.window.corrections) is not None:
+                corrected.setdefault(id(corrections), (corrections, []))[1].append(row)
+        pulls: dict[int, Pulls] = {}
+        for corrections, rows in corrected.values():
+            if (fit := self._fits.of(engine, corrections)) is None:
+                continue
+            # A slice is much quicker to index with, and a live stream has one window at a time.
+            where = rows if rows[1:] else slice(rows[0], rows[0] + 1)
+            adjusted = fit.personal.adjust(
+                prediction.signatures[where], prediction.probabilities[where]
+            )
+            prediction.probabilities[where] = adjusted.probabilities
+            prediction.familiar[where] |= adjusted.known
+            for place, row in enumerate(rows):
+                outcomes[row].label.revision = corrections.revision
+                if self._evidence:
+                    pulls[row] = fit.atoms(corrections), adjusted.pulls[place]
+        return pulls
+
+
+def _rounded(values: Floats) -> list[list[float]]:
+    rows: list[list[float]] = values.astype(np.float64).round(6).tolist()
+    return rows
 
 
 def _context(engine: "Engine", memories: list[Memory]) -> Floats:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from physiostream.model.ancr import Ancr, project_on_simplex
+from physiostream.model.ancr import Ancr, Simplex
 
 
 @pytest.mark.data
@@ -18,7 +18,7 @@ def test_projection_equals_the_one_by_sorting(spread):
     rows = spread * torch.randn(50, 300, generator=torch.Generator().manual_seed(0))
     ordered = rows.double().sort(descending=True).values
     threshold = ((ordered.cumsum(1) - 1) / torch.arange(1, 301)).amax(1, keepdim=True)
-    np.testing.assert_allclose(project_on_simplex(rows), (rows - threshold).relu(), atol=1e-5)
+    np.testing.assert_allclose(Simplex(300).project(rows), (rows - threshold).relu(), atol=1e-5)
 
 
 def test_an_atom_is_given_its_own_class_and_a_stranger_a_large_misfit():

@@ -1,12 +1,29 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 
+from physiostream.model.ancr import Ancr
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
+from physiostream.model.export import export
+from physiostream.model.task import shipped_tasks
 from support.bundles import random_bundle
+from support.windows import simulated_windows
 
 CONTEXT = ((30, 300), (1.5, 4))
+ARCHITECTURES = {
+    "plain": {},
+    "context": {"context": CONTEXT},
+    "gravity": {"frame": "gravity"},
+    "bands": {"standardise": True, "n_fft": 50, "fft_hop": 15, "bands": 8, "max_hz": 20},
+    "planes": {"spectrum": "planes", "fft_hop": 4, "pool_padding": 1, "dropout": 0.35},
+    "time-only": {"spectrum": "none", "context": CONTEXT},
+    "spectrum-only": {"kernels": ()},
+}
 WINDOWS = np.random.default_rng(0).standard_normal((300, 3, 128), np.float32)
 
 
@@ -49,3 +66,53 @@ def test_cuda_without_a_gpu_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with pytest.raises(UserError, match="no CUDA device"):
         Engine(random_bundle(), "cuda")
+
+
+@pytest.mark.parametrize("sizes", ARCHITECTURES.values(), ids=ARCHITECTURES)
+@pytest.mark.parametrize("tracks", [np.arange(40)[::-1], np.arange(40) % 7], ids=["live", "runs"])
+def test_the_engine_gives_what_the_torch_definition_gives(sizes, tracks):
+    bundle = random_bundle(**sizes)
+    engine = Engine(bundle, "cpu")
+    context = engine.predict(WINDOWS[100:141], np.arange(41), fresh(engine, 41)).context
+    served = engine.predict(WINDOWS[:40], tracks, context, evidence=True)
+    with torch.no_grad():
+        inputs = (torch.tensor(array.copy()) for array in (WINDOWS[:40], tracks, context))
+        embeddings, state = bundle.network(*inputs)
+    coding = Ancr(bundle.dictionary.atoms, bundle.dictionary.classes, 3)(embeddings)
+    np.testing.assert_allclose(served.embeddings, embeddings, atol=1e-5)
+    np.testing.assert_allclose(served.context, state, atol=1e-5)
+    probabilities = bundle.calibration.probabilities(coding.residuals)
+    np.testing.assert_allclose(served.probabilities, probabilities, atol=1e-4)
+    np.testing.assert_allclose(served.weights, coding.z.topk(5).values, atol=1e-4)
+
+
+@pytest.mark.parametrize("task", shipped_tasks())
+def test_a_shipped_model_gives_the_same_probabilities_in_any_batch(task):
+    engine = Engine(task, "cpu")
+    windows = simulated_windows(engine.task, 150)
+    tracks = np.zeros(len(windows), np.int64)
+    together = engine.predict(windows, tracks, fresh(engine, 1))
+    for size in (1, 7):
+        state, parts = fresh(engine, 1), []
+        for at in range(0, len(windows), size):
+            part = engine.predict(windows[at : at + size], tracks[at : at + size], state)
+            state = part.context
+            parts.append(part.probabilities)
+        np.testing.assert_allclose(np.concatenate(parts), together.probabilities, atol=1e-4)
+
+
+def test_a_call_that_cannot_be_exported_is_named_and_so_is_mixing_rows():
+    with pytest.raises(NotImplementedError, match="cumsum"):
+        export(lambda x: [x.cumsum(1)], x=torch.zeros(2, 3))
+    with pytest.raises(NotImplementedError, match="mixes the rows"):
+        export(lambda x: [x[torch.tensor([1, 0])]], x=torch.zeros(2, 3))
+
+
+def test_the_runtime_keeps_no_telemetry(tmp_path):
+    """With telemetry on, ONNX Runtime stores a device id and a queue of events under the home."""
+    unset = ("ORT_DISABLE_TELEMETRY", "XDG_CACHE_HOME", "CI")
+    environment = {name: value for name, value in os.environ.items() if name not in unset}
+    script = "from physiostream.model.engine import Engine; Engine('activity', 'cpu')"
+    home = {"HOME": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=environment | home, check=True)
+    assert not list(tmp_path.iterdir())
