@@ -45,7 +45,9 @@ def decayed_sums(terms: Tensor, decay: Tensor, before: Tensor, runs: Runs) -> Te
     """
     sums, reach = terms.index_add(0, runs.first, decay * before), 1
     while reach < runs.longest:
-        carried = (runs.place >= reach)[:, None, None] * decay**reach
+        # Shares too small to count would become denormal numbers, which are slow.
+        left = functional.threshold(decay**reach, 1e-10, 0.0)
+        carried = (runs.place >= reach)[:, None, None] * left
         sums = torch.addcmul(sums, carried, sums.roll(reach, 0))
         reach *= 2
     return sums

@@ -1,0 +1,95 @@
+"""`physiostream evaluate`: score a model on subjects that it never saw, or by k-fold."""
+
+import argparse
+import logging
+from dataclasses import asdict
+from pathlib import Path
+
+import orjson
+
+from physiostream.cli.options import positive
+from physiostream.cli.recipe_options import add_data_options, recipe_from
+from physiostream.model.errors import UserError
+from physiostream.model.task import find_bundle, load_task, read_manifest
+from physiostream.training.splits import FOLDS, matching
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("--model", "--task", metavar="NAME_OR_FOLDER", help="the bundle to score")
+    what.add_argument(
+        "--recipe", metavar="NAME_OR_TOML", help="with --folds, in place of a model's"
+    )
+    add_data_options(parser)
+    parser.add_argument(
+        "--subjects",
+        nargs="+",
+        metavar="PATTERN",
+        help="such as 'hapt:0?' (default: all that the model neither trained nor calibrated on)",
+    )
+    parser.add_argument(
+        "--folds",
+        metavar="K",
+        help=f"train the recipe anew for each fold of subjects: a number, {' or '.join(FOLDS)}",
+    )
+    parser.add_argument(
+        "--start", type=positive(float), default=0, metavar="S", help="start each stream this late"
+    )
+    parser.add_argument("--rotate", action="store_true", help="turn each recording at random")
+    parser.add_argument("--format", choices=("table", "json"), default="table")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="FOLDER",
+        help="draw the confusion matrix and hypnograms here; it also holds the folds' checkpoints",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.folds and (args.recipe or args.preset or args.seed is not None):
+        raise UserError(
+            "--recipe, --preset and --seed are for --folds; score a bundle with --model"
+        )
+    if args.folds and (args.subjects or args.split):
+        raise UserError("--folds chooses the subjects itself: leave out --subjects and --split")
+    base = args.recipe
+    if args.model:
+        training = read_manifest(find_bundle(args.model)).get("training", {})
+        base = {**training.get("recipe", {}), "task": asdict(load_task(args.model))}
+    recipe = recipe_from(args, base)
+
+    from physiostream.model.bundle import load_bundle
+    from physiostream.model.device import pick_device
+    from physiostream.training import report
+    from physiostream.training.corpus import open_entries
+    from physiostream.training.evaluation import Conditions, evaluate, role_of
+    from physiostream.training.jobs import fold_bundles
+
+    entries = open_entries(recipe, every_channel=False)
+    conditions, results = Conditions(args.start, args.rotate), []
+    if args.folds:
+        name = f"{recipe.name}, trained anew for each fold"
+        folder = args.out or Path("models", f"{recipe.name}-folds")
+        for bundle in fold_bundles(recipe, args.folds, folder, pick_device(args.device)):
+            results += evaluate(bundle, entries, bundle.training["test"], conditions, args.device)
+    else:
+        bundle = load_bundle(args.model)
+        name, patterns = bundle.id, args.subjects or (args.split and recipe.split.test)
+        subjects = matching((entry.subject for entry in entries), patterns or "*")
+        if not subjects:
+            raise UserError(f"no subject matches: they are named like {entries[0].subject}")
+        unseen = [subject for subject in subjects if not role_of(bundle, subject)]
+        if unseen and not patterns and len(unseen) < len(subjects):
+            log.info("leaving out %d subjects that the model has met", len(subjects) - len(unseen))
+            subjects = unseen
+        results = evaluate(bundle, entries, subjects, conditions, args.device)
+    if not results:
+        raise UserError("no window has a true label: put label files beside the recordings")
+    figures = report.summary(results, recipe.task.classes, name)
+    print(orjson.dumps(figures).decode() if args.format == "json" else report.as_text(figures))
+    if args.out:
+        from physiostream.training.plots import draw
+
+        log.info("drew %d pictures in %s", len(draw(results, recipe.task, args.out)), args.out)

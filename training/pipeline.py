@@ -1,0 +1,126 @@
+"""From a recipe and its windows to a bundle: pretrain, tune, add context, read out."""
+
+import hashlib
+import json
+import logging
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from physiostream.model.bundle import Bundle, Calibration, Dictionary
+from physiostream.model.errors import UserError
+from physiostream.model.network import Network
+from physiostream.training import readout, streams
+from physiostream.training.corpus import UNLABELLED, Corpus
+from physiostream.training.loop import Run
+from physiostream.training.pretrained import Pretrained
+from physiostream.training.recipe import Recipe, recipe_fields
+from physiostream.training.splits import Sides
+from physiostream.training.tuning import tune_encoder
+
+log = logging.getLogger(__name__)
+
+
+def start_run(
+    recipe: Recipe,
+    corpus: Corpus,
+    folder: Path,
+    device: torch.device,
+    pretrained: Pretrained | None = None,
+) -> Run:
+    made_of = [recipe_fields(recipe), corpus.digest, pretrained and pretrained.digest]
+    return Run(folder, hashlib.sha256(json.dumps(made_of).encode()).hexdigest()[:12], device)
+
+
+def train(
+    run: Run, recipe: Recipe, corpus: Corpus, sides: Sides, pretrained: Pretrained | None
+) -> Bundle:
+    """Learn from the training subjects' labels, and calibrate on the validation subjects'."""
+    torch.manual_seed(recipe.seed)
+    rows, held = corpus.rows_of(sides.train), corpus.rows_of(sides.validation)
+    corpus = corpus.with_label_fraction(recipe.tune.label_fraction, [rows, held])
+    counts = count_labels(recipe, corpus, rows, held)
+    log.info("training labels: %s", ", ".join(f"{n} {name}" for name, n in counts.items()))
+    network = Network(recipe.task, recipe.architecture)
+    if pretrained:
+        network.encoder.load_state_dict(pretrained.weights)
+    if recipe.tune.mode != "frozen":
+        tune_encoder(run, network.encoder, corpus, rows, recipe)
+    torch.manual_seed(recipe.seed)
+    features = streams.encode(network, corpus, rows, recipe, run.device)
+    if network.context:
+        streams.tune_context(run, network, corpus, features, recipe)
+    dictionary = _dictionary(
+        recipe, corpus, rows, streams.embed(network, corpus, features, run.device)
+    )
+    features = streams.encode(network, corpus, held, recipe, run.device)
+    embeddings = streams.embed(network, corpus, features, run.device)
+    calibration = _calibration(recipe, corpus, held, embeddings, dictionary)
+    training = {
+        "subjects": sorted({*sides.train, *(pretrained.subjects if pretrained else ())}),
+        "validation": sides.validation,
+        "test": sides.test,
+        "surrogate": corpus.surrogate,
+        "pretrained": pretrained is not None,
+        "labels": counts,
+        "recipe": recipe_fields(recipe),
+    }
+    return Bundle(recipe.name, recipe.task, network.cpu(), dictionary, calibration, training)
+
+
+def count_labels(recipe: Recipe, corpus: Corpus, rows: Tensor, held: Tensor) -> dict[str, int]:
+    """Return the training labels of each class, and refuse data that cannot give a model."""
+    classes = recipe.task.classes
+    counts = {name: int((corpus.labels[rows] == at).sum()) for at, name in enumerate(classes)}
+    if missing := [name for name in classes if not counts[name]]:
+        raise UserError(
+            f"no training window lies wholly inside an interval of {', '.join(missing)}: put "
+            "label files beside the recordings, or take the class out of the task"
+        )
+    if (corpus.labels[held] == UNLABELLED).all():
+        raise UserError(
+            "no labelled window is left to calibrate on: label recordings of two or more "
+            "subjects, or name one with labels as `validation` in [split]"
+        )
+    return counts
+
+
+def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor) -> Dictionary:
+    subjects = [corpus.subjects[track] for track in corpus.tracks[rows].tolist()]
+    copies, classes = len(embeddings), len(recipe.task.classes)
+    weights = corpus.weights(rows)
+    top = (
+        torch.zeros(classes + 1)
+        .double()
+        .scatter_reduce(0, corpus.labels[rows] + 1, weights, "amax")
+    )
+    # A source with little weight gives few atoms.
+    kept = torch.rand(len(rows)) * top[corpus.labels[rows] + 1] <= weights
+    labels = torch.where(kept, corpus.labels[rows], UNLABELLED).repeat(copies)
+    points, known = embeddings.flatten(0, 1), (labels != UNLABELLED).nonzero()[:, 0]
+    # A frozen encoder's classes need not be linearly apart, and its dictionary is left unedited.
+    if recipe.tune.mode != "frozen":
+        labels[known[~readout.clear_cases(points[known], labels[known])]] = UNLABELLED
+    return readout.build_dictionary(
+        points, labels, subjects * copies, classes, recipe.readout.atoms
+    )
+
+
+def _calibration(
+    recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor, dictionary: Dictionary
+) -> Calibration:
+    residuals, misfits = readout.code(dictionary, embeddings.flatten(0, 1))
+    labelled = corpus.labels[rows] != UNLABELLED
+    residuals, rows = residuals[: len(rows)][labelled], rows[labelled]
+    labels, weights = corpus.labels[rows], corpus.weights(rows, recipe.readout.balance)
+    calibration = readout.calibrate(residuals, labels, weights, misfits)
+    if recipe.readout.alarm:
+        alarm = recipe.task.classes.index(recipe.readout.alarm)
+        for data in recipe.data:
+            own = torch.tensor([each == data for each in corpus.data])[corpus.tracks[rows]]
+            quiet = residuals[own & (labels != alarm)]
+            calibration = readout.limit_alarms(calibration, alarm, quiet, data.false_alarms)
+    right = calibration.probabilities(residuals).argmax(1) == labels
+    log.info("validation: %.1f%% of %d windows right", 100 * right.float().mean(), len(right))
+    return calibration

@@ -1,0 +1,208 @@
+"""Recipes: the TOML that says what to train, on which subjects, and how. See docs/training.md."""
+
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeAlias
+
+import msgspec
+from msgspec import Meta
+
+from physiostream.model.architecture import Architecture
+from physiostream.model.errors import UserError
+from physiostream.model.task import Task
+
+RECIPES = Path(__file__).parent / "recipes"
+PRESETS = RECIPES / "presets" / "presets.toml"
+
+Table: TypeAlias = dict[str, Any]
+Count: TypeAlias = Annotated[int, Meta(ge=1)]
+Positive: TypeAlias = Annotated[float, Meta(gt=0)]
+Weight: TypeAlias = Annotated[float, Meta(ge=0)]
+Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
+Mode: TypeAlias = Literal["frozen", "projection", "finetune", "semitime"]
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Data(_Section, frozen=True):
+    source: str
+    channels: tuple[str, ...] = ()
+    """EEG channels to learn from, each as a recording of its own. None means the task's choice."""
+    unit: str | None = None
+    rate: Positive | None = None
+    label: str | None = None
+    """Give every window this class."""
+    weight: Positive = 1.0
+    """How often a window of this source is drawn, relative to others."""
+    false_alarms: Share = 1.0
+    """The most validation windows of this source that may wrongly get the `alarm` class."""
+
+
+class Split(_Section, frozen=True):
+    """Subjects, as patterns such as `hapt:0?`. All others train."""
+
+    validation: tuple[str, ...] = ()
+    test: tuple[str, ...] = ()
+    only: tuple[str, ...] = ("*",)
+
+
+class Schedule(_Section, frozen=True):
+    steps: Annotated[int, Meta(ge=0)] = 2000
+    batch: Annotated[int, Meta(ge=2)] = 128
+    learning_rate: Positive = 3e-3
+    weight_decay: Weight = 0.05
+    optimiser: Literal["adamw", "adam"] = "adamw"
+    """`adamw` warms up and decays its rate; `adam` keeps it constant, as the paper does."""
+
+
+class Pretraining(Schedule, frozen=True):
+    enabled: bool = True
+    """Whether `train` pretrains first when it is given no encoder."""
+    epochs: Count | None = None
+    """Replaces `steps`."""
+    weak: tuple[Table, ...] = ({"name": "scale"},)
+    strong: tuple[Table, ...] = ({"name": "permute"}, {"name": "jitter"})
+    pretexts: dict[str, Weight] = msgspec.field(
+        default_factory=lambda: {"cross_prediction": 1.0, "contextual_contrast": 0.7}
+    )
+    loss: str = "nt_xent"
+    temperature: Positive = 0.2
+    spectral_weight: Weight = 1.0
+    ahead: Count = 4
+    transformer_width: Annotated[int, Meta(ge=4, multiple_of=4)] = 32
+    transformer_layers: Count = 1
+
+
+class Tuning(Schedule, frozen=True):
+    mode: Mode = "finetune"
+    augment: tuple[Table, ...] = ({"name": "scale"},)
+    backdrop: str | None = None
+    """The class that `overlay` lays windows on."""
+    label_fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    balance: Share = 0.5
+    """0 draws classes as often as they occur, and 1 equally often."""
+    smoothing: Share = 0.05
+    pseudo_labels: Weight = 0.0
+    """The weight of learning from its own confident labels of unlabelled windows."""
+
+
+class ContextTuning(Schedule, frozen=True):
+    """A batch is `batch` streams, each a stretch of up to `length` windows."""
+
+    steps: Annotated[int, Meta(ge=0)] = 1000
+    batch: Annotated[int, Meta(ge=2)] = 8
+    length: Count = 200
+    devices: Annotated[int, Meta(ge=0)] = 2
+    """Copies of each recording as `augment` changes it, the same way throughout."""
+    augment: tuple[Table, ...] = ({"name": "scale"},)
+    splice: Count = 1
+    """A stream joins up to this many stretches, for data whose recordings have one class each."""
+    lead_class: str | None = None
+    lead_windows: Count = 960
+    """Some streams begin with up to this many windows of `lead_class`."""
+    balance: Share = 0.0
+    noise: Weight = 0.1
+
+
+class Readout(_Section, frozen=True):
+    atoms: Count = 512
+    balance: Share = 0.0
+    """0 calibrates to the validation subjects' mix of classes, and 1 to an equal mix."""
+    alarm: str | None = None
+
+
+class Recipe(_Section, frozen=True):
+    name: Annotated[str, Meta(pattern=r"^[\w.-]+$")]
+    task: Task
+    architecture: Architecture
+    data: tuple[Data, ...] = ()
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    split: Split = Split()
+    sleep_period: bool = False
+    """Of a scored recording over 12 hours long, keep the sleep and 30 minutes either side."""
+    pretrain: Pretraining = msgspec.field(default_factory=Pretraining)
+    tune: Tuning = Tuning()
+    context: ContextTuning = ContextTuning()
+    readout: Readout = Readout()
+
+    def __post_init__(self) -> None:
+        named = self.readout.alarm, self.context.lead_class, self.tune.backdrop
+        for name in (*named, *(data.label for data in self.data)):
+            if name is not None and name not in self.task.classes:
+                raise UserError(
+                    f"{name!r} is not one of the classes {', '.join(self.task.classes)}"
+                )
+
+
+def shipped_recipes() -> list[str]:
+    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+def load_recipe(
+    recipe: str | Table, presets: Sequence[str] = (), settings: Sequence[str] = ()
+) -> Recipe:
+    """Read a shipped name, a TOML file or its fields; apply presets, then `KEY=VALUE` settings."""
+    fields = _with_bases(recipe) if isinstance(recipe, str) else dict(recipe)
+    known = _merged(_toml(PRESETS), fields.pop("presets", {}))
+    for preset in presets:
+        if preset not in known:
+            raise UserError(f"no preset {preset!r}: there are {', '.join(known)}")
+        fields = _merged(fields, known[preset])
+    for setting in settings:
+        try:
+            fields = _merged(fields, tomllib.loads(setting))
+        except tomllib.TOMLDecodeError:
+            raise UserError(
+                f"--set takes TOML, such as tune.steps=500 or 'name=\"mine\"', not {setting!r}"
+            ) from None
+    try:
+        task = Task.from_dict(fields.get("task", {}))
+        sizes = Architecture.from_dict(fields.get("architecture", {}))
+        fields = {"name": task.name, **fields, "task": task, "architecture": sizes}
+        return msgspec.convert(msgspec.to_builtins(fields), Recipe)
+    except (msgspec.ValidationError, AttributeError) as error:
+        raise UserError(f"the recipe is not valid: {error}") from None
+
+
+def recipe_fields(recipe: Recipe) -> Table:
+    """Return the recipe for a manifest, where a path is cut to its last part."""
+    fields: Table = msgspec.json.decode(msgspec.json.encode(recipe))
+    for data in fields["data"]:
+        data["source"] = Path(data["source"]).name
+    return fields
+
+
+def _with_bases(recipe: str, seen: tuple[Path, ...] = ()) -> Table:
+    path = RECIPES / f"{recipe}.toml" if recipe in shipped_recipes() else Path(recipe)
+    if not path.is_file():
+        raise UserError(
+            f"no task or recipe {recipe!r}: name one of {', '.join(shipped_recipes())}, "
+            "or a TOML file"
+        )
+    if path.resolve() in seen:
+        raise UserError(f"{path} is its own base")
+    fields = _toml(path)
+    if base := str(fields.pop("base", "")):
+        beside = base if base in shipped_recipes() else str(path.parent / base)
+        inherited = _with_bases(beside, (*seen, path.resolve()))
+        inherited.pop("name", None)
+        return _merged(inherited, fields)
+    return fields
+
+
+def _toml(path: Path) -> Table:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{path} is not TOML: {error}") from None
+
+
+def _merged(old: Table, new: Table) -> Table:
+    merged = dict(old)
+    for key, value in new.items():
+        both = isinstance(value, dict) and isinstance(old.get(key), dict)
+        merged[key] = _merged(old[key], value) if both else value
+    return merged
