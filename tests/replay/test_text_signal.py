@@ -1,0 +1,180 @@
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from physiostream.model.errors import UserError
+from support.recordings import ACTIVITY, IMU, SLEEP, START, UNIX_START, one, samples_of, simulated
+
+MOTION = simulated(IMU, 150).round(5)
+T = np.arange(MOTION.shape[1]) / 50
+
+
+def table(header="time,x,y,z", time="{:.2f}".format, columns=MOTION[:3], times=T, separator=","):
+    rows = [
+        [*([time(t)] if time else []), *(f"{value:.6f}" for value in values)]
+        for t, values in zip(times, columns.T, strict=True)
+    ]
+    lines = [header.replace(",", separator)] * bool(header) + [separator.join(row) for row in rows]
+    return "\n".join(lines) + "\n"
+
+
+def dated(spelling, cut=None):
+    return lambda t: (START + timedelta(seconds=t)).strftime(spelling)[:cut]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, task=ACTIVITY, **options):
+        (path := tmp_path / "walk.csv").write_bytes(text.encode())
+        recording = one(path, task, **options)
+        return recording, samples_of(recording, task)
+
+    return read
+
+
+SPELLINGS = {
+    "plain": table(),
+    "tabs": table(separator="\t"),
+    "bars": table(separator="|"),
+    "aligned with spaces": table(separator="   ", time="  {:.2f}".format),
+    "comma and space": table(separator=", "),
+    "decimal commas": table(separator=";").replace(".", ","),
+    "quoted decimal commas": '"'
+    + table(separator='";"').replace(".", ",").replace(";", ",").replace("\n", '"\n"')[:-1],
+    "titles": 'Walk "2, Monday\nRate,50,,\n\n' + table(),
+    "blank first line": "\n" + table(),
+    "blank lines and a footer": table().replace("\n", "\n\n") + "End of data\n",
+    "byte order mark and CRLF": "\ufeff" + table().replace("\n", "\r\n"),
+    "CR alone": table().replace("\n", "\r"),
+    "trailing separator": table().replace("\n", ",\n"),
+    "no header": table(""),
+    "commented header": table("# t,ax,ay,az"),
+    "z y x": table("time,z,y,x", columns=MOTION[2::-1]),
+    "a row of units": table("time,x,y,z\ns,g,g,g"),
+    "units as suffixes": table("time_s,acc_x_g,acc_y_g,acc_z_g"),
+    "milli-g": table("t,x [mg],y [mg],z [mg]", columns=MOTION[:3] * 1000),
+    "milliseconds": table(time=lambda t: f"{t * 1e3:.0f}"),
+    "nanoseconds since boot": table(time=lambda t: f"{1.5e12 + t * 1e9:.0f}"),
+    "a row number first": table(",time,x,y,z", time=lambda t: f"{t * 50:.0f},{t:.2f}"),
+    "times of day over midnight": table(time=dated("%H:%M:%S.%f")),
+    "minutes and seconds": table(time=dated("%M:%S.%f")),
+    "newest first": table(columns=MOTION[:3, ::-1], times=T[::-1]),
+    "gravity apart": table(
+        "time,"
+        + ",".join(f"{part}.{axis}" for part in ("gravity", "userAcceleration") for axis in "xyz"),
+        columns=np.vstack([MOTION[:3] * 0.25, MOTION[:3] * 0.75]),
+    ),
+}
+CLOCKS = {
+    "Unix seconds": table(time=lambda t: f"{UNIX_START + t:.2f}"),
+    "Unix ms": table(time=lambda t: f"{(UNIX_START + t) * 1e3:.0f}"),
+    "Unix ns": table(time=lambda t: str(round((UNIX_START + t) * 1e3) * 10**6)),
+    "ISO": table(time=dated("%Y-%m-%dT%H:%M:%S.%fZ")),
+    "ISO in a zone": table(time=lambda t: dated("%Y-%m-%dT%H:%M:%S.%f+02:00")(t + 7200)),
+    "dates, no header": table("", time=dated("%Y-%m-%d %H:%M:%S.%f", -3)),
+    "day first": table(time=dated("%d.%m.%Y %H:%M:%S,%f"), separator=";"),
+    "month first": table(time=dated("%m/%d/%Y %I:%M:%S.%f %p")),
+    "date and time apart": table("Date,Time,x,y,z", time=dated("%d/%m/%y,%H:%M:%S.%f")),
+    "whole seconds": table(time=dated("%Y-%m-%d %H:%M:%S")),
+}
+
+
+@pytest.mark.parametrize("name", [*SPELLINGS, *CLOCKS])
+def test_every_spelling_gives_the_same_signal(read, name):
+    recording, samples = read({**SPELLINGS, **CLOCKS}[name])
+    assert (recording.rate, recording.signal.units) == (50, ("g", "g", "g"))
+    assert recording.time == (pytest.approx(UNIX_START, abs=1e-4) if name in CLOCKS else None)
+    np.testing.assert_allclose(samples, MOTION[:3], atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "header", ["time,x,y,z", "Time (s)," + ",".join(f"Acceleration {a} (m/s^2)" for a in "xyz")]
+)
+def test_gravity_or_the_header_tells_the_unit(read, header):
+    assert read(table(header, columns=MOTION[:3] * 9.81))[0].signal.units == ("m/s^2",) * 3
+
+
+@pytest.mark.parametrize(("factor", "unit"), [(1, "rad/s"), (180 / np.pi, "deg/s")])
+def test_movement_tells_a_gyroscopes_unit(read, factor, unit):
+    columns = np.vstack([MOTION[:3], MOTION[3:] * factor])
+    assert read(table("", columns=columns), IMU)[0].signal.units[3:] == (unit,) * 3
+
+
+def test_uneven_times_are_put_on_an_even_grid(read):
+    times = np.cumsum(np.random.default_rng(0).uniform(0.012, 0.028, 1000))
+    wave = np.array([np.sin(4 * times) / 4, np.zeros(1000), np.ones(1000)])
+    recording, samples = read(table(time="{:.6f}".format, columns=wave, times=times))
+    grid = times[0] + np.arange(recording.length) / recording.rate
+    assert recording.seconds == pytest.approx(np.ptp(times), abs=0.04)
+    np.testing.assert_allclose(samples[0, :-1], np.sin(4 * grid[:-1]) / 4, atol=1e-3)
+
+
+def test_a_pause_becomes_a_gap_and_costs_no_memory(read):
+    recording, samples = read(table(times=T + 3e7 * (T >= 60)))
+    assert recording.signal.runs == ((0, 3000), (1_500_003_000, 1_500_007_500))
+    np.testing.assert_allclose(samples, MOTION[:3], atol=1e-5)
+
+
+def test_rows_stamped_a_packet_at_a_time_are_spaced_out(read):
+    recording, samples = read(table(time="{:.4f}".format, times=np.arange(len(T)) // 10 * 0.2))
+    assert recording.rate == 50
+    np.testing.assert_allclose(samples, MOTION[:3], atol=1e-5)
+
+
+def test_a_date_that_could_be_either_way_round_gives_no_time(read):
+    recording, _ = read(
+        table(time=dated("03/04/2024 10:00:%S.%f"), times=T[:2000], columns=MOTION[:3, :2000])
+    )
+    assert recording.time is None
+    assert "day- or month-first" in recording.signal.notes[-1]
+
+
+@pytest.mark.parametrize("decimal", ".,")
+@pytest.mark.parametrize("header", ["", "Fpz-Cz\n"])
+def test_one_column_of_eeg_is_read_with_a_rate_and_unit(read, decimal, header):
+    eeg = simulated(SLEEP, 30)
+    text = header + table("", None, eeg, eeg[0]).replace(".", decimal)
+    np.testing.assert_allclose(read(text, SLEEP, rate=100, unit="uV")[1], eeg, atol=1e-4)
+
+
+def test_jitter_in_its_stamps_does_not_smear_eeg(read):
+    eeg = simulated(SLEEP, 30)
+    times = np.arange(3000) / 256 + np.random.default_rng(0).uniform(0, 0.003, 3000)
+    recording, samples = read(table("timestamps,AF7 (uV)", "{:.3f}".format, eeg, times), SLEEP)
+    assert recording.rate == 256
+    np.testing.assert_allclose(samples, eeg, atol=1e-4)
+
+
+def test_an_empty_cell_is_a_missing_sample(read):
+    lines = table("x,y,z", None).splitlines()
+    lines[11] = "1.0,,NaN"
+    _, samples = read("\n".join(lines), rate=50)
+    assert np.argwhere(np.isnan(samples)).tolist() == [[1, 10], [2, 10]]
+
+
+LINEAR = MOTION[:3] - np.repeat(MOTION[:3].reshape(3, -1, 100).mean(2), 100, 1)
+REFUSALS = {
+    "without gravity": table(columns=LINEAR),
+    "without gravity .linear": table(columns=LINEAR * 9.81),
+    "without gravity .linear or": table(
+        "t," + ",".join(f"Linear Acceleration {a} (m/s^2)" for a in "xyz")
+    ),
+    "activity counts": table(columns=np.abs(MOTION[:3] * 300).round()),
+    "ActiGraph epoch file": "Epoch Period (hh:mm:ss) 00:00:05\n" + table(),
+    "said to be g, but": table("t,x (g),y (g),z (g)", columns=MOTION[:3] * 9.81),
+    "give --rate": table("x,y,z", None),
+    "too coarse": table(time=dated("%Y-%m-%d %H:%M")),
+    "runs back 59.98 s": table(times=T % 60),
+    "line 502: 'oops'": table().replace("\n10.00,", "\n10.00,oops,"),
+    "needs z": table("time,x,y,light"),
+    "such as --channel": table("", columns=MOTION[:4]),
+    "no rows of numbers": "",
+    "UTF-8": table().encode("utf-16-le").decode(),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSALS)
+def test_what_cannot_be_labelled_is_refused_by_name(read, reason):
+    with pytest.raises(UserError, match=f"walk.csv: .*{reason}"):
+        read(REFUSALS[reason])
