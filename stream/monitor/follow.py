@@ -6,16 +6,17 @@ import time
 from contextlib import suppress
 
 import msgspec
-from confluent_kafka import Message, consistent, murmur2
+from confluent_kafka import Message
+from physiostream.stream.hashing import crc32_partition, murmur2_partition
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import DEFAULT_TASKS, load_task, shipped_tasks
 from physiostream.stream.chunk import decode_chunk
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import VERSION, Correction, Label, Rejection
-from physiostream.stream.monitor.history import History
+from physiostream.stream.monitor.history import History, names_in_chunks
 from physiostream.stream.monitor.tail import Tail, decoded, published
-from physiostream.stream.monitor.ward import Ward
+from physiostream.stream.monitor.ward import Row, Ward
 
 REFRESH_SECONDS = 2.0
 WATCH_IDLE_SECONDS = 10.0
@@ -69,13 +70,14 @@ class WardFollower(threading.Thread):
 class Watch(threading.Thread):
     """Fills `history` for one stream and task, and ends when no page has asked for a while."""
 
-    def __init__(self, kafka: Kafka, stream: str, task: str, labels_partition: int) -> None:
+    def __init__(self, kafka: Kafka, row: Row) -> None:
         super().__init__(name="monitor-watch", daemon=True)
+        stream, task = row.label.stream, row.label.task
         known = load_task(task) if task in shipped_tasks() else None
         self.history = History(task, known)
         self.lock = threading.Lock()
         """Guards `history`."""
-        self.labels_partition = labels_partition
+        self.row = row
         self.loading = True
         self.stopping = threading.Event()
         self.asked = time.monotonic()
@@ -107,7 +109,7 @@ class Watch(threading.Thread):
             self.history.forget_chunks()
 
     def _refresh(self, tail: Tail) -> None:
-        tail.follow("labels", [self.labels_partition], back=LABELS_BACK)
+        tail.follow("labels", [self.row.partition], back=LABELS_BACK)
         for topic in ("feedback", "rejected", *self._chunk_topics.values()):
             if (partitions := tail.partitions(topic)) is None:
                 return
@@ -116,7 +118,7 @@ class Watch(threading.Thread):
                 tail.follow(topic, partitions, back=FEEDBACK_BACK)
             elif self._searching():
                 # A producer may choose its partition any way it likes, so listen to them all.
-                tail.follow(topic, partitions, back=SEARCH_BACK)
+                tail.follow(topic, partitions, back=0 if self._heard else SEARCH_BACK)
 
     def _guess(self, tail: Tail) -> None:
         """Look further back where Java's and librdkafka's producers would have put the key."""
@@ -125,7 +127,7 @@ class Watch(threading.Thread):
             if partitions := self._partitions.get(topic):
                 tail.drop(topic)
                 count = len(partitions)
-                likely = {murmur2(self._key, count), consistent(self._key, count)}
+                likely = {murmur2_partition(self._key, count), crc32_partition(self._key, count)}
                 tail.follow(topic, likely, back=self._depth())
                 tail.follow(topic, partitions, back=SEARCH_BACK)
 
@@ -157,9 +159,11 @@ class Watch(threading.Thread):
         """Return whether reading went back to fetch the stream's earlier chunks."""
         with suppress(UserError):
             chunk = decode_chunk(message.value() or b"")
-            if not self.history.wants(chunk, topic):
-                return False
             partition, first = message.partition() or 0, self._heard is None
+            # An earlier recording may have come from another client, by another partition.
+            earlier = first and chunk.recording not in names_in_chunks(self.row.label)
+            if earlier or not self.history.wants(chunk, topic):
+                return False
             if self._searching():
                 for other in self._chunk_topics.values():
                     tail.drop(other, keep=None if first or other != topic else partition)

@@ -98,8 +98,7 @@ class History:
     def _signal_of(self, label: Label | None) -> tuple[Signal | None, float | None]:
         if label is None:
             return None, None
-        name = label.recording
-        signal = self._signals.get(name) or self._signals.get(name.rpartition("~")[0])
+        signal = next(filter(None, map(self._signals.get, names_in_chunks(label))), None)
         return signal, signal.shift(label) if signal else None
 
     def _trace(self, label: Label | None, *, live: bool) -> dict[str, Any] | None:
@@ -137,6 +136,11 @@ class History:
                 if correction.action == "correct":
                     corrected[window] = correction.label
         return {"corrected": list(corrected.items()), "refused": list(refused.items())}
+
+
+def names_in_chunks(label: Label) -> tuple[str, str]:
+    """What chunks may call a label's recording: a restart turns `night` into `night~1`."""
+    return label.recording, label.recording.rpartition("~")[0]
 
 
 def _put(held: "OrderedDict[Any, Any]", key: object, value: object, most: int) -> None:

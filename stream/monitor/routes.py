@@ -150,10 +150,10 @@ class Monitor:
                 raise web.HTTPTooManyRequests(
                     text=f"{MAX_WATCHES} streams are open: close one, or start another monitor."
                 )
-            self._watches[key] = Watch(self._kafka, *key, row.partition)
+            self._watches[key] = Watch(self._kafka, row)
             self._watches[key].start()
         watch = self._watches[key]
-        watch.asked, watch.labels_partition = time.monotonic(), row.partition
+        watch.asked, watch.row = time.monotonic(), row
         return row, watch
 
     def _prune(self) -> None:

@@ -71,7 +71,7 @@ function evidence(label) {
     ...bars("Residuals · smaller fits better", residuals, label.label, largest, (r) => r.toFixed(2)),
     element("h3", "", "Heaviest reference windows"),
     ...atoms.map(({ label: name, source, weight }) => {
-      const from = Object.assign(element("span", "source", source), { title: source });
+      const from = element("span", "source", source);
       const parts = [element("span", "", name), from, element("span", "number", weight.toFixed(3))];
       return tint(element("div", "line atom", ...parts), colour(name));
     }),

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 import requests
+from confluent_kafka import Producer
 
 from physiostream.model.errors import UserError
 from physiostream.stream.client import Client
@@ -56,6 +57,8 @@ def test_chunks_are_found_on_whichever_partition_their_producer_chose(kafka):
     publisher = Publisher(kafka)
     for number in range(4):
         chunks = [eeg(np.full(100, number), 100 * second) for second in range(60)]
+        earlier = eeg([9], recording="last night")
+        publisher.put("eeg", f"bed-{number}", earlier, partition=3 - number)
         publisher.put("eeg", f"bed-{number}", *chunks, partition=number)
     publisher.labels(label(f"bed-{number}") for number in range(4))
     with serve(kafka) as url:
@@ -160,6 +163,8 @@ def test_monitor_outlasts_a_broker_crash(tmp_path):
     with ApacheKafka(tmp_path) as apache, Client(apache.address) as client:
         with serve(client.kafka) as url:
             answer(url, "ward", lambda ward: not ward["loading"])
+            # A topic made by the monitor would have Kafka's default settings.
+            assert "labels" not in Producer(client.kafka.config()).list_topics(timeout=10).topics
             create_topics(client.kafka, ["labels"])
             Publisher(client.kafka).labels([label()])
             answer(url, "stream", lambda view: view["timeline"], **BED)
