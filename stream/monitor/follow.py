@@ -7,11 +7,11 @@ from contextlib import suppress
 
 import msgspec
 from confluent_kafka import Message
-from physiostream.stream.hashing import crc32_partition, murmur2_partition
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import DEFAULT_TASKS, load_task, shipped_tasks
 from physiostream.stream.chunk import decode_chunk
+from physiostream.stream.hashing import crc32_partition, murmur2_partition
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import VERSION, Correction, Label, Rejection
 from physiostream.stream.monitor.history import History, names_in_chunks
