@@ -73,9 +73,12 @@ def write_edf(path: Path, timeline: Timeline) -> None:
     """
     import pyedflib
 
+    start = _start(timeline.recording)
     with pyedflib.EdfWriter(str(path), 0, pyedflib.FILETYPE_EDFPLUS) as edf:
         edf.setEquipment(WRITER)
-        edf.setStartdatetime(_start(timeline.recording))
+        edf.setStartdatetime(start.replace(microsecond=0))
+        # The call above scales a fraction of a second wrongly. This one takes units of 100 ns.
+        pyedflib.set_starttime_subsecond(edf.handle, 10 * start.microsecond)
         for bout in timeline.bouts:
             edf.writeAnnotation(bout.start, bout.seconds, bout.label or f"BAD_{bout.status}")
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 from physiostream.model.errors import UserError
 from physiostream.replay.choice import Choice
 from physiostream.replay.gravity import NO_GRAVITY
-from physiostream.replay.table import MOMENT, NUMBER, Shape, name_and_unit
+from physiostream.replay.table import MOMENT, NUMBER, Shape, check_grouping, name_and_unit
 from physiostream.replay.timestamps import TIME_UNITS, unit_in
 from physiostream.stream.channels import signal_key
 from physiostream.stream.units import canonical_unit
@@ -69,6 +69,8 @@ def find_columns(shape: Shape, choice: Choice) -> Columns:
     if choice.task.topic == "accel" and choice.channel is None:
         offered = _motion_columns(offered, headed=shape.header is not None)
     picked = [offered[n] for n in choice.pick([name for _, name in offered])]
+    for columns, _ in picked:
+        check_grouping(cells[columns[0]])
     return Columns(
         time,
         bool(time) and time[0] in dated,
@@ -88,7 +90,7 @@ def _headings(shape: Shape) -> tuple[list[str], list[str]]:
         if not unit and suffix and (canonical_unit(suffix[2]) or suffix[2] == "mg"):
             name, unit = suffix[1], suffix[2]
         names.append(name)
-        units.append(unit or (shape.unit_row[n].strip("()[]") if shape.unit_row else ""))
+        units.append(unit or (shape.unit_row[n].strip("()[]-") if shape.unit_row else ""))
     return names, units
 
 

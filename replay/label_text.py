@@ -6,7 +6,15 @@ from itertools import pairwise
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 from physiostream.replay.files import File
-from physiostream.replay.table import NUMBER, decode, find_separator, is_value, name_and_unit, split
+from physiostream.replay.table import (
+    NUMBER,
+    check_grouping,
+    decode,
+    find_separator,
+    is_value,
+    name_and_unit,
+    split,
+)
 from physiostream.replay.truth import EPOCH_SECONDS, STAGES, Interval, Start, class_of
 
 _ROLES = {
@@ -24,12 +32,12 @@ _UNIX_FROM = 3e8
 
 def text_intervals(file: File, task: Task, start: Start) -> list[Interval]:
     """Return a file's labels in seconds after the recording's start."""
-    lines = [line for line in decode(file.read_bytes()) if not line.startswith("#")]
+    lines = [line.lstrip("# ") for line in decode(file.read_bytes())]
     separator = find_separator(lines)
     rows = [split(line, separator) for line in lines]
     used = sorted({n for row in rows for n, cell in enumerate(row) if cell})
     rows = [[row[n] if n < len(row) else "" for n in used] for row in rows]
-    filled = [row for row in rows if any(row)]
+    filled = [row for row in rows if any(cell.strip("-") for cell in row)]
     if not filled:
         return []
     if 2 * sum(sum(map(bool, row)) == 1 for row in filled) > len(filled):
@@ -120,7 +128,8 @@ def _seconds(cells: list[str], heading: str, start: Start | None) -> list[float]
     from physiostream.replay import timestamps
 
     cells = ["0" if cell == "n/a" and start is None else cell for cell in cells]
-    if NUMBER.fullmatch(cells[0]):
+    if not any(":" in cell for cell in cells):
+        check_grouping(cells)
         if wrong := [cell for cell in cells if not NUMBER.fullmatch(cell)]:
             raise UserError(f"{wrong[0][:40]!r} is not a number of seconds")
         values = [float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")) for cell in cells]

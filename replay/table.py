@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +12,7 @@ from physiostream.model.errors import UserError
 from physiostream.stream.units import canonical_unit
 
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 MOMENT = re.compile(
     r"(?=.*\d[-/.:]\w+[-/.:]\d|\d+:\d\d)\d[-+\d/.:, TZ]*(?i:[a-z]{3}[-+\d/.:, ]*)?(?i:[ap]m|utc)?"
 )
@@ -70,8 +71,16 @@ def is_value(cell: str) -> bool:
 
 def name_and_unit(heading: str) -> tuple[str, str]:
     """Split `Acceleration x (m/s^2)`. With no brackets, the unit is ""."""
-    match = _BRACKETS.fullmatch(heading)
+    match = _BRACKETS.fullmatch(unicodedata.normalize("NFKC", heading))
     return (match[1], match[2].strip()) if match else (heading, "")
+
+
+def check_grouping(column: Sequence[str]) -> None:
+    """Refuse `987` beside `1,234`, where the mark may group thousands or begin a fraction."""
+    marked = [cell for cell in column if not re.fullmatch(r"-?\d{0,3}", cell)]
+    grouped = all(re.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}", cell) for cell in marked)
+    if marked and grouped and any(re.fullmatch(r"-?\d{3}", cell) for cell in column):
+        raise UserError(f"{marked[0]!r} could be thousands or a fraction: save it without grouping")
 
 
 def find_shape(lines: Sequence[str]) -> Shape:
@@ -91,9 +100,18 @@ def find_shape(lines: Sequence[str]) -> Shape:
         words = [row[n] for n in numeric if not is_value(row[n]) and row[n].lower() not in MISSING]
         return 2 * values > len(numeric) and not words and not _counts_columns(row)
 
+    def is_spoilt(at: int) -> bool:
+        row, before = rows[at], rows[at - 1] if at else [""]
+        headed = all(before) and not any(map(is_value, before))
+        mostly = 2 * sum(is_value(row[n]) for n in numeric) >= len(numeric) > 0
+        return mostly and not _counts_columns(row) and (headed or is_value(row[numeric[0]]))
+
     skip = next((n for n, row in enumerate(rows) if is_data(row)), None)
     if skip is None:
         raise UserError("no rows of numbers were found in it")
+    # A first row with a bad cell is still data, and must not pass for the header.
+    while skip and is_spoilt(skip - 1):
+        skip -= 1
     above = [row for row in rows[:skip] if any(row) and not _counts_columns(row)]
     above = [row for row in above if 2 * sum(bool(row[n]) for n in numeric) > len(numeric)]
     above = [[row[0].lstrip("#% "), *row[1:]] for row in (_uncomment(r, width) for r in above)]
@@ -115,7 +133,8 @@ def _counts_columns(row: list[str]) -> bool:
 
 
 def _are_units(row: list[str]) -> bool:
-    return any(canonical_unit(cell.strip("()[]")) for cell in row)
+    blank = all(cell.lower() in MISSING for cell in row)
+    return blank or any(canonical_unit(cell.strip("()[]")) for cell in row)
 
 
 def _one_column_of_decimals(rows: Sequence[list[str]]) -> bool:

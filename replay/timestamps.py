@@ -26,8 +26,8 @@ TIME_UNITS = {
 
 _UNIX_SECONDS = (3e8, 4.2e9)
 """From 1979 to 2103."""
-_YEAR_FIRST = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y")
-_YEAR_LAST = [
+_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y")
+_TWO_WAY_DATES = [
     separator.join((*order, year))
     for year, separator in product(("%y", "%Y"), "/.-")
     for order in (("%d", "%m"), ("%m", "%d"))
@@ -91,7 +91,7 @@ def text_times(cells: pl.Series | Sequence[str]) -> Times:
         return _times_of_day(text, first)
     sample = text.drop_nulls().head(1)
     for clock in _CLOCKS:
-        for dates in (_YEAR_FIRST, _YEAR_LAST):
+        for dates in (_PLAIN_DATES, _TWO_WAY_DATES):
             formats = (f"{date} {clock}" for date in dates)
             fitting = [each for each in formats if _fits(sample, each)]
             if fitting:

@@ -102,6 +102,7 @@ def test_a_files_own_annotations_are_its_truth(tmp_path):
         ("1\n2\n5\n", "ambiguous"),
         ("W\nN1\n\nN2\nN2\n", "line 3"),
         ("W\n" * 180, "do not fit"),
+        ("onset,duration,stage\n0,30,W\n#REF!,30,N1\n", "'REF!' is not a number"),
         ("10,40,N2\n", "ends or durations"),
         ("start,end,label\n30,10,W\n", "ends before it starts"),
     ],

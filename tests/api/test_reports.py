@@ -1,0 +1,114 @@
+import csv
+import io
+import json
+
+import mne
+import numpy as np
+import pytest
+
+from physiostream.api.exports import write_edf
+from physiostream.api.plots import spectrogram
+from physiostream.api.summary import summarise, summary_text
+from physiostream.api.timeline import Timeline
+from physiostream.api.writer import FORMATS, LabelWriter
+from physiostream.replay.edf_file import EdfFile
+from physiostream.replay.recording import Recording, Signal
+from physiostream.stream.messages import Label
+from support.recordings import ACTIVITY, SEIZURE, SLEEP, UNIX_START
+
+
+def label(task, window, name, stream="bed"):
+    start = window * task.hop_seconds
+    outcome = ("ok", name, {name: 0.9}) if name else ("flat", None, None)
+    span = start, start + task.window_seconds, None
+    return Label("id", stream, "night", task.name, window, *span, *outcome, "m@1", 1.0, 1)
+
+
+def recording(samples, time=None):
+    return Recording("night", lambda: Signal.of(samples, 100, ["EEG"], ["uV"], time))
+
+
+def timeline(task, names, time=None):
+    made = Timeline(recording(np.zeros((1, 1)), time), task, "m@1")
+    list(made.follow(label(task, window, name) for window, name in enumerate(names)))
+    return made
+
+
+def test_a_nights_figures():
+    stages = ["W", "W", "N1", "N2", "W", None, "N3", "N3", "REM", "W", "W"]
+    summary = summarise(timeline(SLEEP, stages))
+    expected = {
+        "recorded_s": 330,
+        "unlabelled_s": 30,
+        "total_sleep_s": 150,
+        "sleep_efficiency": 0.5,
+        "sleep_latency_s": 60,
+        "n3_latency_s": 120,
+        "rem_latency_s": 180,
+        "waso_s": 30,
+    }
+    assert {key: summary[key] for key in expected} == expected
+    assert "total sleep time        0:02:30" in summary_text(summary)
+
+
+def test_a_night_with_no_labels_claims_no_sleeplessness():
+    summary = summarise(timeline(SLEEP, [None, None]))
+    assert summary["total_sleep_s"] is summary["sleep_efficiency"] is summary["waso_s"] is None
+
+
+def test_overlapping_windows_count_each_second_once():
+    seconds = summarise(timeline(ACTIVITY, ["still"] * 3 + ["walking"] * 2))["seconds"]
+    assert (seconds["still"], seconds["walking"]) == (4.48, 3.2)
+
+
+def test_seizure_events_ignore_blips_and_bridge_lulls():
+    least = SEIZURE.debounce
+    runs = [
+        ("seizure", least - 1),
+        ("background", 9),
+        ("seizure", least),
+        ("background", least - 1),
+        ("seizure", 1),
+        ("background", least),
+        ("seizure", least),
+    ]
+    names = [name for name, count in runs for _ in range(count)]
+    events = summarise(timeline(SEIZURE, names))["seizures"]
+    windows = [[round(value / SEIZURE.hop_seconds) for value in event.values()] for event in events]
+    assert windows == [[least + 8, 2 * least], [4 * least + 8, least]]
+
+
+def test_edf_annotations_keep_thousands_of_bouts_and_a_start_within_a_second(tmp_path):
+    write_edf(
+        path := tmp_path / "a.edf", timeline(SLEEP, ["W", "N2"] * 2000, UNIX_START + 0.394531)
+    )
+    np.testing.assert_allclose(mne.read_annotations(path).onset, 30 * np.arange(4000), atol=1e-3)
+    assert EdfFile(path).time == pytest.approx(UNIX_START + 0.394531, abs=1e-4)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_users_text_cannot_steer_a_terminal(format):
+    stream, out = "a\x1b[2J\x9b\n\u202eb", io.StringIO()
+    LabelWriter(out, format).write([label(SLEEP, 0, "W", stream)])
+    assert all(line.isprintable() for line in out.getvalue().split("\n"))
+    assert format != "jsonl" or json.loads(out.getvalue())["stream"] == stream
+
+
+@pytest.mark.parametrize(
+    ("stream", "shown"),
+    [("=1+1", "'=1+1"), (" @a", "' @a"), ("-7", "'-7"), ("a;+b", "a;'+b"), ("bed-7", "bed-7")],
+)
+def test_a_users_text_stays_text_in_a_spreadsheet(stream, shown):
+    LabelWriter(out := io.StringIO(), "csv").write([label(SLEEP, 0, "W", stream)])
+    (row,) = csv.DictReader(io.StringIO(out.getvalue()))
+    assert (row["stream"], json.loads(row["probabilities"])) == (shown, {"W": 0.9})
+
+
+def test_the_spectrogram_has_each_rhythm_where_it_happened():
+    t = np.arange(360_000) / 100
+    wave = np.where(t < 1800, np.sin(2 * np.pi * 10 * t), np.sin(2 * np.pi * 2 * t))
+    wave[(t > 900) & (t < 1000)] = np.nan
+    top_hz, decibels = spectrogram(recording(wave[None]), SLEEP)
+    peaks = decibels[:, [100, 590, 610]].argmax(0) * top_hz / (len(decibels) - 0.5)
+    assert peaks == pytest.approx([10, 10, 2])
+    assert np.isnan(decibels[:, 315]).all()
