@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PACKAGES := model stream replay training api cli
 
-.PHONY: install demo test test-kafka lint types
+.PHONY: install demo test test-kafka lint types bench
 
 install: $(VENV)/installed
 
@@ -16,10 +16,14 @@ demo: install
 	$(BIN)/physiostream demo
 
 test: install
-	$(BIN)/pytest -m "not kafka"
+	$(BIN)/pytest -m "not kafka" $(ARGS)
 
 test-kafka: install
-	$(BIN)/pytest --kafka -m "broker or kafka"
+	$(BIN)/pytest --kafka -m "broker or kafka" $(ARGS)
+
+bench: install
+	$(BIN)/python -m pip install --quiet --editable ".[bench]"
+	$(BIN)/python benchmarks/run.py $(ARGS)
 
 lint: install types
 	$(BIN)/ruff check .
@@ -29,4 +33,5 @@ lint: install types
 types: install
 	mkdir -p .typecheck && ln -sfn .. .typecheck/physiostream
 	cd .typecheck && $(BIN)/mypy --config-file ../pyproject.toml $(PACKAGES:%=-p physiostream.%)
+	$(BIN)/mypy deploy/kafka/local.py
 	cd .typecheck && $(BIN)/lint-imports --config ../pyproject.toml --no-cache
