@@ -39,18 +39,20 @@ def explain(
             if weight > 0
         ]
         if row in pulls:
-            atoms = _with_personal(atoms, *pulls[row])[: len(places)]
+            atoms = _with_personal(atoms, *pulls[row], most=len(places))
         yield Evidence(dict(zip(classes, residuals[row], strict=True)), atoms)
 
 
-def _with_personal(shared: list[Atom], own: Sequence[PersonalAtom], pulls: Floats) -> list[Atom]:
+def _with_personal(
+    shared: list[Atom], own: Sequence[PersonalAtom], pulls: Floats, most: int
+) -> list[Atom]:
     """The whole dictionary counts as a pull of one, so that the weights still sum to one."""
-    felt = [(at, pull) for at, pull in enumerate(pulls.tolist()) if pull >= _LEAST_PULL]
+    felt = [(pull, at) for at, pull in enumerate(pulls.tolist()) if pull >= _LEAST_PULL]
     if not felt:
         return shared
-    total = 1 + sum(pull for _, pull in felt)
+    total = 1 + sum(pull for pull, _ in felt)
     atoms = [Atom(round(atom.weight / total, _DIGITS), atom.label, atom.source) for atom in shared]
-    for at, pull in felt:
+    for pull, at in sorted(felt)[-most:]:
         source = f"correction of window {own[at].window} of {own[at].recording}"
         atoms.append(Atom(round(pull / total, _DIGITS), own[at].label, source))
-    return sorted(atoms, key=lambda atom: -atom.weight)
+    return sorted(atoms, key=lambda atom: -atom.weight)[:most]

@@ -1,6 +1,7 @@
 """Streams' corrections as the model applies them, fitted once for each revision."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,9 @@ class Fit:
     """Which of the stream's atoms it holds."""
     personal: Personal
 
-    def atoms(self, corrections: Corrections) -> list[PersonalAtom]:
+    def atoms(self, corrections: Corrections) -> Sequence[PersonalAtom]:
+        if len(self.places) == len(corrections.atoms):
+            return corrections.atoms
         return [corrections.atoms[place] for place in self.places]
 
 
