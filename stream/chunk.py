@@ -19,6 +19,7 @@ from physiostream.stream.units import UNITS, canonical_unit
 VERSION = 1
 MAX_MESSAGE_BYTES = 1_000_000
 MAX_CHANNELS = 512
+MAX_TASKS = 16
 MAX_RATE_HZ = 32_768
 MAX_ID_BYTES = 256
 MAX_SECONDS = 10 * 366 * 86_400
@@ -27,6 +28,7 @@ MAX_TIME = 1e11
 # 0x93 starts no UTF-8 text, so JSON is never mistaken for the binary form.
 MAGIC = b"\x93P"
 _HEADER = struct.Struct("<2sBBHHqd")
+_HEADER_BYTES, _unpack_header = _HEADER.size, _HEADER.unpack_from
 _END = 1
 
 _Name: TypeAlias = Annotated[str, msgspec.Meta(max_length=128)]
@@ -45,6 +47,8 @@ class Layout(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True, g
             raise UserError(f"rate must be from 1 to {MAX_RATE_HZ} Hz, not {self.rate:g}")
         if not 1 <= len(self.channels) <= MAX_CHANNELS:
             raise UserError(f"a chunk has 1 to {MAX_CHANNELS} channels, not {len(self.channels)}")
+        if len(self.tasks) > MAX_TASKS:
+            raise UserError(f"a chunk names at most {MAX_TASKS} tasks, not {len(self.tasks)}")
         if len(self.units) != len(self.channels):
             raise UserError(f"{len(self.units)} units for {len(self.channels)} channels")
 
@@ -112,7 +116,7 @@ class Chunk(msgspec.Struct, gc=False):
 
 
 class _JsonChunk(msgspec.Struct, gc=False):
-    index: int
+    index: Annotated[float, msgspec.Meta(multiple_of=1)]
     rate: float
     unit: _Name | tuple[_Name, ...]
     channels: tuple[_Name, ...]
@@ -182,18 +186,16 @@ def check_version(kind: str, version: int, known: int) -> None:
 
 
 def _from_binary(value: bytes) -> Chunk:
-    _, version, flags, name_size, layout_size, index, time = _HEADER.unpack_from(value)
+    _, version, flags, name_size, layout_size, index, time = _unpack_header(value)
     if version != VERSION:
         check_version("chunk", version, VERSION)
-    layout_at = _HEADER.size + name_size
+    layout_at = _HEADER_BYTES + name_size
     data_at = layout_at + layout_size
-    layout = _decode_layout(value[layout_at:data_at])
-    if data_at > len(value) or (len(value) - data_at) % (4 * len(layout.channels)):
+    layout, data = _decode_layout(value[layout_at:data_at]), value[data_at:]
+    if len(data) % (4 * len(layout.channels)) or data_at > len(value):
         raise UserError("ragged samples: the bytes are not a whole number of float32 a channel")
-    recording = value[_HEADER.size : layout_at].decode()
-    return Chunk(
-        layout, value[data_at:], index, recording, time if time == time else None, flags & _END > 0
-    )
+    recording = value[_HEADER_BYTES:layout_at].decode()
+    return Chunk(layout, data, index, recording, time if time == time else None, flags & _END > 0)
 
 
 def _from_json(value: bytes) -> Chunk:
@@ -201,14 +203,14 @@ def _from_json(value: bytes) -> Chunk:
         sent = _decode_json(value)
     except msgspec.DecodeError:
         # Python's own encoder writes a bare NaN, which only its own parser reads.
-        fields = json.loads(value)
+        fields = json.loads(value, parse_constant=lambda _: None)
         if isinstance(fields, dict) and isinstance(fields.get("version"), int):
             check_version("chunk", fields["version"], VERSION)
-        sent = msgspec.convert(fields, _JsonChunk)
+        sent = _decode_json(json.dumps(fields))
     check_version("chunk", sent.version, VERSION)
     layout = _layout(sent.rate, sent.unit, sent.channels, sent.tasks or ())
     data = interleave(sent.samples or [[]] * len(layout.channels), len(layout.channels))
-    return Chunk(layout, data, sent.index, sent.recording, sent.time, sent.end)
+    return Chunk(layout, data, int(sent.index), sent.recording, sent.time, sent.end)
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:

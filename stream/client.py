@@ -16,7 +16,7 @@ from physiostream.stream.chunk import (
     encode_json,
     stream_id,
 )
-from physiostream.stream.embedded import Pacer
+from physiostream.stream.embedded import Pacer, fetch_wait_ms
 from physiostream.stream.hashing import murmur2_partition
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import Correction, Event, Label, Rejection
@@ -162,7 +162,13 @@ class Client:
         topic = self._topic(name)
         return self._cleanup.enter_context(
             Subscription(
-                self.kafka, topic, kind, stream=stream, from_beginning=past, idle_exit=idle
+                self.kafka,
+                topic,
+                kind,
+                stream=stream,
+                from_beginning=past,
+                idle_exit=idle,
+                fetch_wait_ms=fetch_wait_ms(self._embedded),
             )
         )
 

@@ -5,7 +5,7 @@ which windows it applies to, so every worker that reads the log gives the same l
 """
 
 from hashlib import blake2b
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -23,7 +23,7 @@ class PersonalAtom(msgspec.Struct, frozen=True, array_like=True):
     label: str
     model: str
     """The model that made the embedding; it means nothing to another."""
-    embedding: bytes
+    embedding: Annotated[bytes, msgspec.Meta(max_length=65_536)]
     """Little-endian float32."""
 
 

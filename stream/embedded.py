@@ -33,6 +33,11 @@ def embedded_broker() -> Iterator[str]:
         del host
 
 
+def fetch_wait_ms(embedded: bool) -> int:
+    """The embedded broker sits out a fetch's whole wait, even when a record arrives."""
+    return 5 if embedded else 100
+
+
 @dataclass
 class _Backlog:
     """One partition's records that no worker has committed yet."""

@@ -17,7 +17,6 @@ def open_consumer(kafka: Kafka, **overrides: Any) -> Consumer:
         "group.id": kafka.group,
         "enable.auto.commit": False,
         "auto.offset.reset": "earliest",
-        # The embedded broker sits out this whole wait, even when a record arrives.
         "fetch.wait.max.ms": 10,
         "fetch.queue.backoff.ms": 10,
     }

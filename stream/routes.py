@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -16,7 +16,8 @@ from physiostream.stream.units import conversion
 RATE_TOLERANCE = 0.01
 """Rates this close are one rate, measured twice."""
 
-_grid = lru_cache(maxsize=1024)(Grid.of)
+# Windows are batched by their grid's identity, so there is one grid for each task and rate.
+_grids: WeakValueDictionary[tuple[Task, float], Grid] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -25,13 +26,12 @@ class Route:
     grid: Grid
     signal: tuple[str, ...]
     columns: list[int]
-    factors: Floats | None
-    """None when the chunk holds just the task's channels, in its order and units."""
+    factors: Floats
+    as_sent: bool
+    """Whether the chunk holds just the task's channels, in its order and units."""
 
     def take(self, chunk: Chunk) -> bytes:
         """The task's channels in the task's units, interleaved."""
-        if self.factors is None:
-            return chunk.data
         with np.errstate(over="ignore", invalid="ignore"):
             return (chunk.samples.T[:, self.columns] * self.factors).tobytes()
 
@@ -53,6 +53,6 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
         ]
         as_sent = columns == list(range(len(layout.channels))) and set(factors) == {1}
         signal = tuple("-".join(signal_key(layout.channels[at])) for at in columns)
-        scale = None if as_sent else np.array(factors, "<f4")
-        routes.append(Route(name, _grid(task, layout.rate), signal, columns, scale))
+        grid = _grids.setdefault((task, layout.rate), Grid.of(task, layout.rate))
+        routes.append(Route(name, grid, signal, columns, np.array(factors, "<f4"), as_sent))
     return tuple(routes)

@@ -61,12 +61,15 @@ class Subscription(Generic[Record]):
         stream: str | None,
         from_beginning: bool,
         idle_exit: float | None,
+        fetch_wait_ms: int,
     ) -> None:
         self._topic, self._idle_exit = topic, idle_exit
         self._key = None if stream is None else stream.encode()
         self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
         self._repeats = Repeats()
-        self._consumer = open_consumer(kafka, allow_auto_create_topics=True)
+        self._consumer = open_consumer(
+            kafka, fetch_wait_max_ms=fetch_wait_ms, allow_auto_create_topics=True
+        )
         self._closed = False
         self._next: dict[int | None, int] = {}
         places = []

@@ -2,7 +2,6 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 
@@ -15,7 +14,7 @@ from physiostream.stream.corrections import Corrections, Edit, apply_edit
 from physiostream.stream.feed import HEAD_BYTES, Feed
 from physiostream.stream.grid import Grid
 from physiostream.stream.routes import RATE_TOLERANCE, Route, find_routes
-from physiostream.stream.track import Memory, shape_of
+from physiostream.stream.track import Memory, Track, shape_of
 
 _BYTES_A_STREAM = 16_384
 
@@ -54,6 +53,20 @@ class State(msgspec.Struct):
     next_sweep: float = 0.0
 
 
+class _Open(msgspec.Struct, gc=False):
+    """An open feed, with what each of its chunks needs at hand."""
+
+    feed: Feed
+    width: int
+    lanes: tuple[tuple[Route, Track], ...]
+
+    @classmethod
+    def of(cls, feed: Feed, routes: Sequence[Route]) -> "_Open":
+        feed.fit_tracks(routes)
+        lanes = tuple((route, feed.tracks[route.name]) for route in routes)
+        return cls(feed, 4 * len(feed.layout.channels), lanes)
+
+
 class Windower:
     def __init__(
         self,
@@ -66,52 +79,62 @@ class Windower:
         self._limits = limits or Limits()
         self._tasks = {task.name: task for task in tasks}
         self._routes = lru_cache(maxsize=256)(partial(find_routes, self._tasks, default_task))
-        self._open = {(feed.stream, feed.name): feed for feed in state.open}
+        self._open: dict[tuple[str, str], _Open] = {}
         self._closed = OrderedDict(((feed.stream, feed.name), feed) for feed in state.closed)
         self._corrections = {(held.stream, held.task): held for held in state.corrections}
         self._next_sweep = state.next_sweep
         self._weight = sum(feed.weight for feed in state.open)
         for feed in (*state.open, *state.closed):
             self._follow_new_models(feed)
+        for feed in state.open:
+            key = feed.stream, feed.name
+            try:
+                self._open[key] = _Open.of(feed, self._routes(feed.layout))
+            except UserError:
+                # Today's models cannot serve it. Its next chunk is rejected with the reason.
+                self._open[key] = _Open.of(feed, ())
+                self._close(feed)
 
     def __len__(self) -> int:
         return len(self._open)
 
     def state(self) -> State:
         """The live state, not a copy. It is whole only once every window cut has been labelled."""
-        feeds = list(self._open.values()), list(self._closed.values())
+        feeds = [entry.feed for entry in self._open.values()], list(self._closed.values())
         return State(*feeds, list(self._corrections.values()), self._next_sweep)
 
     def push(self, stream: str, chunk: Chunk, now: float = 0.0) -> Sequence[Window]:
         """Return the windows that a chunk completes. One that raises `UserError` adds nothing."""
         if now >= self._next_sweep:
             self._close_idle(now)
-        feed = self._open.get((stream, chunk.recording))
+        index, data = chunk.index, chunk.data
+        entry = self._open.get((stream, chunk.recording))
         if (
-            feed is None
-            or chunk.index != feed.next
-            or chunk.layout != feed.layout
+            entry is None
+            or index != (feed := entry.feed).next
+            or (chunk.layout is not feed.layout and chunk.layout != feed.layout)
             or now - feed.seen > self._limits.idle_seconds
             or (feed.restarts and feed.predates_restart(chunk))
         ):
-            feed = self._admit(stream, chunk, now)
-            if feed is None:
+            entry = self._admit(stream, chunk, now)
+            if entry is None:
                 return ()
-        index, stop = chunk.index, chunk.index + chunk.length
-        if index < HEAD_BYTES and len(feed.head) == index * 4 * len(chunk.layout.channels):
-            feed.head += chunk.data[: HEAD_BYTES - len(feed.head)]
-        feed.seen = now
+        feed = entry.feed
+        feed.seen, stop = now, index + len(data) // entry.width
+        if index < HEAD_BYTES and len(feed.head) == index * entry.width:
+            feed.head += data[: HEAD_BYTES - len(feed.head)]
         if stop > feed.next:
             feed.next = stop
             if chunk.time is not None or feed.last_time is None:
                 feed.last_index, feed.last_time = index, chunk.time
 
-        windows: list[Window] = []
-        for route in self._routes(feed.layout):
-            track, grid = feed.tracks[route.name], route.grid
-            if spans := track.push(grid, route.take(chunk), index - feed.base):
+        windows: Sequence[Window] = ()
+        for route, track in entry.lanes:
+            taken = data if route.as_sent else route.take(chunk)
+            if spans := track.push(route.grid, taken, index - feed.base):
+                where = stream, feed.recording, route.grid
                 shared = feed.origin, track.memory, self._corrections.get((stream, route.name))
-                windows += [Window(stream, feed.recording, grid, *span, *shared) for span in spans]
+                windows = [*windows, *(Window(*where, *span, *shared) for span in spans)]
         if chunk.end:
             self._close(feed)
         return windows
@@ -122,14 +145,13 @@ class Windower:
         if corrections := apply_edit(self._corrections.pop(key, None), stream, edit):
             self._corrections[key] = corrections
 
-    def _admit(self, stream: str, chunk: Chunk, now: float) -> Feed | None:
+    def _admit(self, stream: str, chunk: Chunk, now: float) -> _Open | None:
         """Find or open the chunk's feed and fit it to the chunk's layout; None for a repeat."""
         key = stream, chunk.recording
         self._routes(chunk.layout)
-        known = self._open.get(key)
-        if known and now - known.seen > self._limits.idle_seconds:
+        known = self._open[key].feed if key in self._open else self._closed.get(key)
+        if known and key in self._open and now - known.seen > self._limits.idle_seconds:
             self._close(known)
-        known = self._open.get(key) or self._closed.get(key)
         feed = known or Feed(stream, chunk.recording, chunk.recording, chunk.layout)
         verdict = feed.judge(chunk) if known else "continues"
         if verdict == "restarts":
@@ -151,15 +173,14 @@ class Windower:
         if feed.next < 0:
             feed.began = chunk.time
         feed.layout = layout
-        feed.fit_tracks(routes)
         self._closed.pop(key, None)
-        self._open[key] = feed
-        return feed
+        entry = self._open[key] = _Open.of(feed, routes)
+        return entry
 
     def _reserve(self, key: tuple[str, str], feed: Feed, routes: Sequence[Route]) -> None:
         size = sum(route.grid.length * route.grid.width for route in routes)
         weight = max(feed.weight, -(-size // _BYTES_A_STREAM))
-        extra = weight - (self._open[key].weight if key in self._open else 0)
+        extra = weight - (self._open[key].feed.weight if key in self._open else 0)
         if extra > 0 and self._weight + extra > self._limits.streams:
             raise UserError(
                 f"too many streams: this partition is at its limit of {self._limits.streams}; "
@@ -170,7 +191,7 @@ class Windower:
 
     def _close(self, feed: Feed) -> None:
         key = feed.stream, feed.name
-        self._closed[key] = self._open.pop(key)
+        self._closed[key] = self._open.pop(key).feed
         self._weight -= feed.weight
         feed.weight = 0
         for track in feed.tracks.values():
@@ -181,7 +202,7 @@ class Windower:
     def _close_idle(self, now: float) -> None:
         idle = self._limits.idle_seconds
         self._next_sweep = now + idle / 60
-        for feed in [feed for feed in self._open.values() if now - feed.seen > idle]:
+        for feed in [entry.feed for entry in self._open.values() if now - entry.feed.seen > idle]:
             self._close(feed)
 
     def _follow_new_models(self, feed: Feed) -> None:
@@ -191,9 +212,6 @@ class Windower:
             feed.restarts += 1
             feed.recording, feed.base = f"{feed.name}~{feed.restarts}", feed.next
             feed.tracks = {}
-        # If today's models cannot serve the layout, its next chunk is rejected with the reason.
-        with suppress(UserError):
-            feed.fit_tracks(self._routes(feed.layout))
 
 
 def _at_rate(layout: Layout, rate: float) -> Layout:

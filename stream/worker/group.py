@@ -12,6 +12,7 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from physiostream.model.task import DEFAULT_TASKS, Task
+from physiostream.stream.embedded import fetch_wait_ms
 from physiostream.stream.reader import Reader
 from physiostream.stream.topics import INPUTS
 from physiostream.stream.windower import Windower
@@ -58,8 +59,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=settings.kafka.group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            # The embedded broker sits out this whole wait, even when a record arrives.
-            fetch_max_wait_ms=5 if embedded else 100,
+            fetch_max_wait_ms=fetch_wait_ms(embedded),
             fetch_max_bytes=16 << 20,
             session_timeout_ms=SESSION_SECONDS * 1000,
             rebalance_timeout_ms=30_000,

@@ -49,6 +49,10 @@ def test_the_documented_binary_layout_is_read():
     assert chunk.samples.tolist() == [[1, 3], [2, 4]]
 
 
+def test_a_whole_index_may_be_written_as_a_float():
+    assert decode_chunk(json.dumps(GOOD | {"index": 3000.0}).encode()).index == 3000
+
+
 @pytest.mark.parametrize("missing", [None, math.nan])
 def test_null_and_bare_nan_are_missing_samples(missing):
     chunk = decode_chunk(json.dumps(GOOD | {"samples": [[1, missing]]}).encode())
@@ -70,6 +74,9 @@ def test_null_and_bare_nan_are_missing_samples(missing):
         ({"rate": 1e9}, "rate must be"),
         ({"unit": ["uV", "uV"]}, "2 units for 1 channels"),
         ({"channels": ["c"] * 513}, "512 channels"),
+        ({"tasks": ["sleep"] * 17}, "at most 16 tasks"),
+        ({"channels": ["\ud800"]}, "not JSON"),
+        ({"samples": [[10**400]]}, "out of range"),
         ({"recording": "r" * 257}, "256 bytes"),
     ],
 )

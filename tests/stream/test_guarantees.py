@@ -1,10 +1,13 @@
 """Labels depend on the samples alone, are causal, and ignore other streams."""
 
+from contextlib import suppress
+
 import msgspec
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from physiostream.model.errors import UserError
 from physiostream.stream.chunk import decode_chunk, encode_binary, encode_json
 from physiostream.stream.core import Core
 from physiostream.stream.windower import State, Windower
@@ -96,3 +99,28 @@ def test_batch_mates_change_no_label_however_bad(feed, seed, gain):
     assert_same(mine, label(task, [chunk(task, samples, rate=rate)]))
     if gain not in (1, -2):
         assert all(one.label is None for one in labels if one.stream == "mate")
+
+
+WILD_CHUNKS = st.fixed_dictionaries(
+    {
+        "index": st.integers(0, 900) | st.just(0) | st.integers(0, 10**7),
+        "count": st.integers(0, 700),
+        "rate": st.sampled_from([99, 100, 100.5, 173.61, 200, 2000]),
+        "time": st.none() | st.floats(0, 1e5),
+        "channels": st.sampled_from([["C3"], ["C4"], ["EOG", "C3"]]),
+        "tasks": st.sampled_from([["seizure"], ["sleep"], ["sleep", "seizure"]]),
+        "end": st.booleans(),
+    }
+)
+
+
+@settings(max_examples=200)
+@given(st.lists(WILD_CHUNKS, max_size=12))
+def test_no_order_of_chunks_breaks_the_core_or_gives_a_window_two_records(sent):
+    core, source, numbers = Core([engine("sleep"), engine("seizure")]), simulated("seizure", 12), {}
+    for at, fields in enumerate(sent):
+        samples = np.tile(source[:, at : at + fields.pop("count")], (len(fields["channels"]), 1))
+        with suppress(UserError):
+            for one in core.push(chunk("seizure", samples, unit="uV", **fields)):
+                assert one.window == numbers.get((one.recording, one.task), 0)
+                numbers[one.recording, one.task] = one.window + one.windows

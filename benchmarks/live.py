@@ -1,0 +1,206 @@
+"""The worker on Apache Kafka: capacity beside the peers, latency, memory and the hard cases."""
+
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+from confluent_kafka import OFFSET_END, TopicPartition
+from load import Load, fill, stream_live
+from table import Row, row
+
+from physiostream.stream.chunk import encode_binary
+from physiostream.stream.client import Client
+from physiostream.stream.kafka import NO_SECURITY, Kafka
+from physiostream.stream.reader import Reader, open_consumer
+from physiostream.stream.topics import PARTITIONS, SETTINGS, create_topics
+from physiostream.stream.writer import Writer
+from support.processes import COMMAND, kafka_options, wait_until, worker
+from support.signals import chunk, chunks, simulated
+
+PEERS = Path(__file__).parent / "peers"
+SLEEP, ACTIVITY = Load("sleep", 20_000), Load("activity", 3000)
+
+
+def fresh(broker: str) -> Kafka:
+    kafka = Kafka(broker, f"b{uuid.uuid4().hex[:6]}.", NO_SECURITY)
+    create_topics(kafka, SETTINGS)
+    return kafka
+
+
+def cpu_seconds(process: subprocess.Popen) -> float:
+    times = psutil.Process(process.pid).cpu_times()
+    return times.user + times.system
+
+
+def catch_up(broker: str, load: Load, rounds: int, peer: tuple[str, ...] = ()) -> float:
+    """Live streams that a core could carry, from the CPU time that a backlog takes.
+
+    The clock runs from a tenth of the labels to the last, which leaves start-up out.
+    """
+    kafka = fresh(broker)
+    fill(kafka, load, range(-1, rounds))
+    total, topic = load.windows(rounds), kafka.topic("labels")
+    line = [*COMMAND, "worker", *kafka_options(kafka)]
+    if peer:
+        line = [
+            sys.executable,
+            str(PEERS / peer[0]),
+            broker,
+            kafka.prefix,
+            load.task_name,
+            *peer[1:],
+        ]
+    with (
+        closing(Reader(kafka)) as reader,
+        subprocess.Popen(line, stderr=subprocess.DEVNULL) as process,
+    ):
+
+        def reached(count: float) -> tuple[int, float] | None:
+            if process.poll() is not None:
+                raise RuntimeError(f"{line} exited with {process.returncode}")
+            made = sum(reader.bounds(topic, n)[1] for n in range(PARTITIONS))
+            return (made, cpu_seconds(process)) if made >= count else None
+
+        try:
+            first, began = wait_until(lambda: reached(total / 10), 600)
+            last, ended = wait_until(lambda: reached(total), 600)
+        finally:
+            process.kill()
+    return (last - first) * load.task.hop_seconds / (ended - began)
+
+
+def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[str, float]:
+    """CPU is the workers' share of a core; memory is their growth over an idle start."""
+    kafka = fresh(broker)
+    with ExitStack() as stack:
+        running = [stack.enter_context(worker(kafka)) for _ in range(workers)]
+        labels = stack.enter_context(Client(kafka)).labels()
+        idle = sum(psutil.Process(one.process.pid).memory_info().rss for one in running)
+        fill(kafka, load, range(-1, 0))
+        wait_until(
+            lambda: sum(w.metric("physiostream_chunks_total") for w in running) >= load.streams
+        )
+        samples = []
+
+        def sample() -> None:
+            processes = [one.process for one in running]
+            memory = sum(psutil.Process(p.pid).memory_info().rss for p in processes)
+            samples.append((time.monotonic(), sum(map(cpu_seconds, processes)), memory - idle))
+
+        latencies = stream_live(kafka, load, seconds, labels, sample)
+    (began, cpu_began, _), (ended, cpu_ended, _) = samples[0], samples[-1]
+    return {
+        "cpu": (cpu_ended - cpu_began) / (ended - began),
+        "p50": 1000 * np.percentile(latencies, 50),
+        "p99": 1000 * np.percentile(latencies, 99),
+        "most": 1000 * latencies.max(),
+        "memory": max(memory for *_, memory in samples),
+    }
+
+
+def capacity(broker: str, _: float) -> Iterator[Row]:
+    """Everyone drains a backlog of 1 s chunks, which is each one's most efficient way of working."""
+    peers = {
+        "stock Faust": (("stock_faust.py",), 10),
+        "Quix Streams": (("quix.py", "store"), 3),
+        "Quix Streams, no durable state": (("quix.py", "memory"), None),
+    }
+    for load, rounds, fewer in (
+        (Load("sleep", 6000), 150, 2000),
+        (Load("activity", 3000), 40, 500),
+    ):
+        ours = catch_up(broker, load, rounds)
+        for name, (peer, target) in peers.items():
+            theirs = catch_up(broker, replace(load, streams=fewer), rounds, peer)
+            target = target if load.task_name == "sleep" or "Quix" in name else None
+            yield row(f"{load.task_name}, catching up", "streams/core", ours, name, theirs, target)
+        yield row(f"{load.task_name}, catching up", "messages/CPU-s", ours / load.chunk_seconds)
+        yield row(f"{load.task_name}, catching up", "windows/CPU-s", ours / load.task.hop_seconds)
+
+
+def sustained(broker: str, seconds: float) -> Iterator[Row]:
+    for load in (SLEEP, ACTIVITY):
+        work = f"{load.streams:,} live {load.task_name} streams for {seconds:g} s"
+        got = run_live(broker, load, seconds)
+        yield row(work, "p50 ms", got["p50"])
+        yield row(work, "p99 ms", got["p99"], target="< 100")
+        yield row(work, "cores", got["cpu"], target="< 1")
+        if load is SLEEP:
+            yield row(work, "KB/stream", got["memory"] / load.streams / 1000, target="< 40")
+
+
+def memory(broker: str, _: float) -> Iterator[Row]:
+    """Chunks of 10 s keep 200,000 streams within one core."""
+    for streams in (20_000, 200_000):
+        got = run_live(broker, Load("sleep", streams, chunk_seconds=10), 60)
+        yield row(
+            f"{streams:,} sleep streams, 10 s chunks",
+            "KB/stream",
+            got["memory"] / streams / 1000,
+            target="< 40",
+        )
+
+
+def churn(broker: str, _: float) -> Iterator[Row]:
+    """A million streams send a second each and end, all waiting before the worker starts."""
+    kafka = fresh(broker)
+    writer, value = (
+        Writer(kafka, linger_ms=5),
+        encode_binary(chunk("sleep", simulated("sleep", 1), end=True)),
+    )
+    for number in range(1_000_000):
+        writer.send(kafka.topic("eeg"), b"brief-%d" % number, value)
+    writer.flush()
+    with worker(kafka) as running:
+        for count in (250_000, 500_000, 750_000, 1_000_000):
+            wait_until(lambda n=count: running.metric("physiostream_chunks_total") >= n, 300)
+            held = psutil.Process(running.process.pid).memory_info().rss
+            yield row(f"after {count:,} short-lived streams", "MB in all", held / 1e6)
+
+
+def hard_cases(broker: str, _: float) -> Iterator[Row]:
+    got = run_live(broker, replace(SLEEP, together=True), 35)
+    yield row(
+        "20,000 windows end in one second", "drained, s", 1 + got["most"] / 1000, target="< 4"
+    )
+    got = run_live(broker, SLEEP, 30, workers=2)
+    yield row("20,000 live sleep streams, two workers", "p99 ms", got["p99"])
+    yield row("20,000 live sleep streams, two workers", "cores", got["cpu"])
+    cases = {
+        "JSON chunks": (Load("sleep", 3000, json=True), 90),
+        "256 Hz": (Load("sleep", 3000, rate=256), 90),
+        "500 Hz": (Load("sleep", 2000, rate=500), 90),
+        "50 ms chunks": (Load("sleep", 500, chunk_seconds=0.05), 1800),
+    }
+    for name, (load, rounds) in cases.items():
+        yield row(f"sleep, catching up, {name}", "streams/core", catch_up(broker, load, rounds))
+
+
+def idle_latency(broker: str, _: float) -> Iterator[Row]:
+    """Each chunk ends a window. The round trip is that same chunk, read straight back."""
+    kafka, pieces = fresh(broker), chunks("sleep", simulated("sleep", 15_600), 3000)
+    with worker(kafka), Client(kafka) as client, closing(open_consumer(kafka)) as echo:
+        labels, topic = client.labels(), kafka.topic("accel")
+        echo.assign([TopicPartition(topic, n, OFFSET_END) for n in range(PARTITIONS)])
+        echo.poll(1)
+        trips, waits = [], []
+        for piece in pieces:
+            for times, where, receive in ((waits, "eeg", labels.poll), (trips, "accel", echo.poll)):
+                time.sleep(0.02)
+                began = time.perf_counter()
+                client.send("alone", piece, where)
+                if not receive(30):
+                    raise RuntimeError("no answer in 30 s")
+                times.append(1000 * (time.perf_counter() - began))
+    for share, target in ((50, None), (99, "< peer + 5")):
+        ours, trip = (np.percentile(times[20:], share) for times in (waits, trips))
+        yield row(
+            "one stream, idle worker", f"p{share} ms", ours, "the broker's round trip", trip, target
+        )

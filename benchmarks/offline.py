@@ -1,0 +1,70 @@
+"""Without a worker: a night through `classify` beside YASA, and how soon commands start."""
+
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
+from io import StringIO
+from pathlib import Path
+
+import edfio
+import numpy as np
+from table import Row, row
+
+from physiostream.cli.main import main
+from physiostream.stream.kafka import NO_SECURITY, Kafka
+from support.processes import run
+from support.signals import simulated
+
+
+def median_seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
+    """The median of five runs, after one to warm up."""
+    times = []
+    for _ in range(6):
+        began = clock()
+        work()
+        times.append(clock() - began)
+    return float(np.median(times[1:]))
+
+
+def write_night(path: Path, hours: float) -> Path:
+    samples = simulated("sleep", hours * 3600, seed=7)[0].astype(float)
+    signal = edfio.EdfSignal(samples, 100, label="EEG Fpz-Cz", physical_dimension="uV")
+    edfio.Edf([signal]).write(path)
+    return path
+
+
+def night(*_: object) -> Iterator[Row]:
+    import mne
+    import yasa
+
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        path = write_night(Path(folder, "simulated.edf"), 8)
+
+        def ours() -> None:
+            with redirect_stdout(StringIO()) as out:
+                main(["classify", str(path), "--task", "sleep", "--format", "jsonl"])
+            assert out.getvalue().count("\n") == 960
+
+        def theirs() -> None:
+            raw = mne.io.read_raw_edf(path, preload=True, verbose="error")
+            yasa.SleepStaging(raw, eeg_name="EEG Fpz-Cz").predict()
+
+        mine, peer = (median_seconds(work, time.process_time) for work in (ours, theirs))
+    yield row("classify an 8-hour night, in process", "CPU-s", mine, "YASA", peer, 3)
+
+
+def start_up(broker: str, _: float) -> Iterator[Row]:
+    """Whole runs of each command, with next to nothing to do."""
+    kafka = Kafka(broker, "start.", NO_SECURITY)
+    with tempfile.TemporaryDirectory() as folder:
+        path = write_night(Path(folder, "simulated.edf"), 1 / 60)
+        commands = {
+            "--help": lambda: run("--help"),
+            "labels": lambda: run("labels", "--idle-exit", 0.001, kafka=kafka),
+            "replay": lambda: run("replay", path, "--task", "sleep", "--speed", "max", kafka=kafka),
+        }
+        for name, work in commands.items():
+            seconds = median_seconds(work, time.perf_counter)
+            yield row(f"start and finish `{name}`", "s", seconds, target="< 0.5")

@@ -1,0 +1,52 @@
+"""`make bench`: every row beside its peer, in one run, on simulated signals."""
+
+import argparse
+import json
+import sys
+import tempfile
+from contextlib import redirect_stdout
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+
+import engine
+import live
+import offline
+import torch
+from table import format_row
+
+from support.apache import ApacheKafka
+
+PARTS = {
+    "capacity": live.capacity,
+    "sustained": live.sustained,
+    "idle": live.idle_latency,
+    "hard": live.hard_cases,
+    "memory": live.memory,
+    "churn": live.churn,
+    "night": offline.night,
+    "start": offline.start_up,
+    "engine": lambda *_: engine.rows(),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--seconds", type=float, default=600, help="of each sustained run")
+    parser.add_argument("--json", action="store_true", help="one JSON object a row")
+    args, out = parser.parse_args(), sys.stdout
+    torch.set_num_threads(1)
+    for part in args.only:
+        # A broker a part, since a part can leave gigabytes in its log.
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            ApacheKafka(Path(folder)) as apache,
+            redirect_stdout(sys.stderr),
+        ):
+            for one in PARTS[part](apache.address, args.seconds):
+                print(json.dumps(one) if args.json else format_row(one), file=out, flush=True)
+
+
+if __name__ == "__main__":
+    main()
