@@ -5,13 +5,13 @@ A live batch is a few windows, where torch's cost for each call is most of the t
 
 import copy
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from physiostream.model.bundle import Bundle
 from physiostream.model.export import export
@@ -28,12 +28,17 @@ class CpuRunner:
         self._readout = readout
         self._network = network = copy.deepcopy(bundle.network).cpu().eval()
         windows = torch.zeros(2, len(bundle.task.channels), bundle.task.window)
-        self._encoder = _session(lambda windows: [network.features(windows)], windows=windows)
-        self._step = _session(
-            lambda features, state: network.embed(features, torch.arange(2), state),
-            features=torch.tensor(self._encode(windows.numpy())[0]),
-            state=torch.zeros(2, network.context_size),
-        )
+        # Only the paper's encoder has steps long enough to gain from more threads.
+        threads = torch.get_num_threads() if network.sizes.spectrum == "planes" else 1
+        with one_thread():
+            encoder = export(lambda windows: [network.features(windows)], windows=windows)
+            self._encoder = _session(encoder, threads)
+            step = export(
+                lambda features, state: network.embed(features, torch.arange(2), state),
+                features=torch.tensor(self._encode(windows.numpy())[0]),
+                state=torch.zeros(2, network.context_size),
+            )
+        self._step = _session(step, 1)
 
     def __call__(
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, evidence: bool
@@ -44,8 +49,9 @@ class CpuRunner:
             return [each.numpy() for each in self._readout(torch.from_numpy(part), evidence)]
 
         (features,) = _in_slices(self._encode, windows, ENCODER_SLICE)
-        embeddings, context = self._embed(features, tracks, context)
-        return [features, embeddings, context, *_in_slices(read, embeddings, READOUT_SLICE)]
+        with one_thread():
+            embeddings, context = self._embed(features, tracks, context)
+            return [features, embeddings, context, *_in_slices(read, embeddings, READOUT_SLICE)]
 
     def _encode(self, windows: Floats) -> list[Floats]:
         features: list[Floats] = self._encoder.run(None, {"windows": windows})
@@ -64,6 +70,19 @@ class CpuRunner:
         return embeddings, after
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """These steps take microseconds. On a busy machine, waiting for a second thread takes more."""
+    threads = torch.get_num_threads()
+    if threads > 1:
+        torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        if threads > 1:
+            torch.set_num_threads(threads)
+
+
 def _in_slices(
     function: Callable[[Floats], list[NDArray[Any]]], rows: Floats, size: int
 ) -> list[NDArray[Any]]:
@@ -73,15 +92,13 @@ def _in_slices(
     return [np.concatenate(parts) for parts in zip(*results, strict=True)]
 
 
-def _session(function: Callable[..., Sequence[Tensor]], **examples: Tensor) -> Any:
+def _session(model: bytes, threads: int) -> Any:
     # Without this, ONNX Runtime reports its use to its maker. It is read at the import.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    # Threads that spin while they wait would take the cores from torch's.
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    model = export(function, **examples)
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from physiostream.model.bundle import Bundle, load_bundle
-from physiostream.model.cpu import CpuRunner
+from physiostream.model.cpu import CpuRunner, one_thread
 from physiostream.model.cuda import CudaRunner, Gpu
 from physiostream.model.device import pick_device
 from physiostream.model.readout import Readout
@@ -41,7 +41,8 @@ class Engine:
         self._width = self.bundle.network.sizes.embedding
         self.signature_size = self._width * (2 if self.context_size else 1)
         self.device = pick_device(device)
-        self._readout = Readout(self.bundle, torch.device("cpu"))
+        with one_thread():
+            self._readout = Readout(self.bundle, torch.device("cpu"))
         self._runner = (
             CudaRunner(self.bundle, Gpu())
             if self.device.type == "cuda"
@@ -75,7 +76,8 @@ class Engine:
     @torch.inference_mode()
     def probabilities_of(self, embeddings: Floats) -> Floats:
         """Return what the dictionary makes of embeddings that `predict` gave earlier."""
-        return self._readout(torch.tensor(embeddings), False)[0].numpy()
+        with one_thread():
+            return self._readout(torch.tensor(embeddings), False)[0].numpy()
 
 
 def _plain(array: NDArray[Any], dtype: type) -> NDArray[Any]:

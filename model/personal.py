@@ -19,11 +19,11 @@ if TYPE_CHECKING:
 
 # An atom reaches this many times as far as its nearest atoms of the dictionary lie. Where the
 # dictionary is dense an error is mostly chance, and where it is thin the person is different.
-REACH = 4.0
+REACH = 2.0
 NEIGHBOURS = 5
 # Squared distances between unit vectors, which are 2 at a right angle.
 WIDTHS = (0.005, 0.2)
-SIGNAL_WIDTH = 0.8
+SIGNAL_WIDTH = 2.0
 STRENGTH = 8.0
 # The very same signal takes an atom's label outright, whatever came before it in the stream.
 TWIN_WIDTH = 0.002

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -116,3 +117,11 @@ def test_the_runtime_keeps_no_telemetry(tmp_path):
     home = {"HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], env=environment | home, check=True)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_callers_thread_count_is_left_as_it_was(request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    engine = Engine(random_bundle(), "cpu")
+    engine.predict(WINDOWS[:2], np.arange(2), fresh(engine, 2))
+    assert torch.get_num_threads() == 3
