@@ -17,18 +17,23 @@ from physiostream.model.task import Floats
 if TYPE_CHECKING:
     from physiostream.model.engine import Engine
 
-# An atom reaches this many times as far as its nearest atoms of the dictionary lie. Where the
-# dictionary is dense an error is mostly chance, and where it is thin the person is different.
-REACH = 2.0
+# People correct only errors. Where the dictionary is dense and the model was unsure, an error is
+# mostly chance, and acting on it makes others. So an atom's reach and strength grow with its
+# novelty: the mean squared distance to its nearest atoms of the dictionary, 2 at a right angle.
 NEIGHBOURS = 5
-# Squared distances between unit vectors, which are 2 at a right angle.
-WIDTHS = (0.005, 0.2)
-SIGNAL_WIDTH = 2.0
-STRENGTH = 8.0
+LEAST_NOVELTY = 0.0025
+REACH = 2.0
+STRENGTH = 20.0
+SIGNAL_REACH = 2.0
+# Nor is it chance when the model gave the true class less than this log-probability.
+SURPRISING = -5.0
+SURPRISE_STRENGTH = 3.0
+# An atom is fitted to win by this much, so that it wins a little way around itself too.
+MARGIN = 2.0
 # The very same signal takes an atom's label outright, whatever came before it in the stream.
-TWIN_WIDTH = 0.002
+TWIN_WIDTH = 0.001
 TWIN_SHIFT = 30.0
-_STEPS = 20
+_STEPS = 8
 
 
 @dataclass(frozen=True)
@@ -60,15 +65,18 @@ class Personal:
         dictionary = engine.bundle.dictionary.atoms.numpy()
         embeddings = signatures[:, : dictionary.shape[1]]
         nearest = np.sort(2 - 2 * embeddings @ dictionary.T)[:, :NEIGHBOURS]
-        sharpness = 1 / (REACH * nearest.mean(1)).clip(*WIDTHS)
+        novelty = nearest.mean(1).clip(LEAST_NOVELTY)
+        sharpness = 1 / (REACH * novelty)
         parts = _parts(dictionary.shape[1], signatures.shape[1])
         wide, twin = _kernels(signatures, signatures, parts, sharpness)
         # Of two corrections of one signal, the later stands.
         standing = np.tril(twin, -1).max(0) < 0.99
         truth = np.eye(len(engine.task.classes))[classes]
-        kernel = STRENGTH * wide.astype(np.float64) * standing
-        weights = _fit_weights(kernel, _log(engine.probabilities_of(embeddings)), truth)
-        shifts = np.stack([STRENGTH * weights, TWIN_SHIFT * truth]) * standing[:, None]
+        scores = _log(engine.probabilities_of(embeddings))
+        surprise = (SURPRISING - (scores * truth).sum(1)).clip(0)
+        strength = (STRENGTH * novelty + SURPRISE_STRENGTH * surprise) * standing
+        weights = _fit_weights(wide * strength, scores - MARGIN * truth, truth)
+        shifts = np.stack([strength[:, None] * weights, TWIN_SHIFT * standing[:, None] * truth])
         return cls(signatures, parts, sharpness, shifts.astype(np.float32), classes)
 
     def adjust(self, signatures: Floats, probabilities: Floats) -> Adjusted:
@@ -92,12 +100,12 @@ def _kernels(
     # Differences keep small distances exact, where a dot product would round them away.
     apart = np.square(windows[:, None] - atoms) @ parts
     embedding, signal = apart[..., 0], apart[..., 1]
-    wide = np.exp(-(embedding * sharpness + signal / SIGNAL_WIDTH))
+    wide = np.exp(-(embedding * sharpness + signal / SIGNAL_REACH))
     return wide, np.exp(-np.minimum(signal / TWIN_WIDTH, 50))
 
 
 def _fit_weights(
-    kernel: NDArray[np.float64], scores: Floats, truth: NDArray[np.float64]
+    kernel: NDArray[np.float64], scores: NDArray[np.float64], truth: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Solve `weights = truth - softmax(scores + kernel @ weights)`.
 

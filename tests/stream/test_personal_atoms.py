@@ -159,3 +159,23 @@ def test_fits_are_reused_until_the_corrections_change_and_are_bounded(engine):
     for stream in range(10):
         fits.of(engine, apply_edit(None, str(stream), edits[0]))
     assert len(fits) == 4
+
+
+def test_corrections_of_one_bout_carry_over_to_a_bout_like_it_and_not_to_another_activity():
+    def bout(hz, size, seed):
+        random = np.random.default_rng(seed)
+        phase = 2 * np.pi * np.cumsum(hz + 0.2 * random.normal(size=1600)) / 50
+        steps = size * np.stack([0.4 * np.sin(phase / 2), 0.3 * np.cos(phase), np.sin(phase) ** 3])
+        return steps + [[0], [0], [1]] + 0.01 * random.normal(size=steps.shape)
+
+    def labels(*args):
+        return [outcome.label.label for outcome in send(core, "s", *args)]
+
+    core = Core([Engine("activity", "cpu")])
+    rest, before = labels(bout(1.8, 0, 2), "rest"), labels(bout(1.8, 0.4, 1), "before")
+    wanted = min(("walking", "upstairs", "downstairs"), key=before.count)
+    for outcome in send(core, "s", bout(1.8, 0.4, 0))[::4]:
+        core.windower.edit("s", Edit("correct", "activity", atom_of(outcome, wanted), VERSION))
+    assert before.count(wanted) < 0.2 * len(before)
+    assert labels(bout(1.8, 0.4, 1), "after").count(wanted) > 0.8 * len(before)
+    assert labels(bout(1.8, 0, 2), "rest again") == rest
