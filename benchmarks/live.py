@@ -18,6 +18,7 @@ from table import Row, row
 from physiostream.stream.chunk import encode_binary
 from physiostream.stream.client import Client
 from physiostream.stream.kafka import NO_SECURITY, Kafka
+from physiostream.stream.messages import Correction
 from physiostream.stream.reader import Reader, open_consumer
 from physiostream.stream.topics import PARTITIONS, SETTINGS, create_topics
 from physiostream.stream.writer import Writer
@@ -81,7 +82,8 @@ def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[
     kafka = fresh(broker)
     with ExitStack() as stack:
         running = [stack.enter_context(worker(kafka)) for _ in range(workers)]
-        labels = stack.enter_context(Client(kafka)).labels()
+        client = stack.enter_context(Client(kafka))
+        labels = client.labels()
         idle = sum(psutil.Process(one.process.pid).memory_info().rss for one in running)
         fill(kafka, load, range(-1, 0))
         wait_until(
@@ -95,18 +97,24 @@ def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[
             samples.append((time.monotonic(), sum(map(cpu_seconds, processes)), memory - idle))
 
         latencies = stream_live(kafka, load, seconds, labels, sample)
+        began = time.monotonic()
+        oldest = Correction(load.task_name, "bench", 0, load.task.classes[0])
+        if not client.correct("stream-7", oldest, wait=60):
+            raise RuntimeError("no worker took the correction")
+        correcting = time.monotonic() - began
     (began, cpu_began, _), (ended, cpu_ended, _) = samples[0], samples[-1]
     return {
         "cpu": (cpu_ended - cpu_began) / (ended - began),
         "p50": 1000 * np.percentile(latencies, 50),
         "p99": 1000 * np.percentile(latencies, 99),
         "most": 1000 * latencies.max(),
+        "correcting": correcting,
         "memory": max(memory for *_, memory in samples),
     }
 
 
 def capacity(broker: str, _: float) -> Iterator[Row]:
-    """Everyone drains a backlog of 1 s chunks, which is each one's most efficient way of working."""
+    """Each drains a backlog of 1 s chunks, which is its most efficient way of working."""
     peers = {
         "stock Faust": (("stock_faust.py",), 10),
         "Quix Streams": (("quix.py", "store"), 3),
@@ -132,6 +140,7 @@ def sustained(broker: str, seconds: float) -> Iterator[Row]:
         yield row(work, "p50 ms", got["p50"])
         yield row(work, "p99 ms", got["p99"], target="< 100")
         yield row(work, "cores", got["cpu"], target="< 1")
+        yield row(work, "s to correct", got["correcting"], target="< 1")
         if load is SLEEP:
             yield row(work, "KB/stream", got["memory"] / load.streams / 1000, target="< 40")
 
