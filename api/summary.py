@@ -31,7 +31,7 @@ def summarise(timeline: Timeline) -> dict[str, Any]:
             seconds[bout.label] += bout.seconds
     recorded = bouts[-1].end - bouts[0].start if bouts else 0.0
     summary: dict[str, Any] = {
-        "recording": timeline.recording.name,
+        "recording": timeline.recording.short_name,
         "task": task.name,
         "model": timeline.model,
         "recorded_s": round(recorded, 3),

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -89,7 +90,8 @@ def _play(
 ) -> None:
     total = sum(feed.recording.seconds for feed in feeds)
     sent = dict.fromkeys(feeds, 0)
-    with tqdm(total=total * (1 + 1e-9), bar_format=_BAR, mininterval=0.5, disable=None) as bar:
+    every = 0.5 if sys.stderr.isatty() else 30
+    with tqdm(total=total * (1 + 1e-9), bar_format=_BAR, mininterval=every) as bar:
 
         def advance(feed: Feed, chunk: Chunk) -> None:
             bar.update((chunk.index + chunk.length - sent[feed]) / chunk.layout.rate)
@@ -106,9 +108,6 @@ def _play(
             stop=stop,
             on_send=advance,
         )
-    _log.info(
-        "Sent %.10g s of signal", round(sum(n / f.recording.rate for f, n in sent.items()), 2)
-    )
 
 
 def _play_and_score(
@@ -122,7 +121,7 @@ def _play_and_score(
         heard = time.monotonic()
         try:
             while not stop.is_set() and (not played.is_set() or scorer.outstanding):
-                if scorer.on_labels(labels.poll(0.1)) or not played.is_set():
+                if scorer.on_labels(labels.poll(0.1)) or not scorer.outstanding:
                     heard = time.monotonic()
                 for each in rejections.poll(0):
                     if each.stream in streams and not each.topic.endswith("feedback"):

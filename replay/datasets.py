@@ -1,8 +1,10 @@
 """The public data sets: what they are, where they lie on this machine, and how to fetch them."""
 
+import hashlib
 import logging
 import os
 import re
+import zipfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +12,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from physiostream.model.errors import UserError
+from physiostream.replay.files import DAMAGE, list_zip
 
 _log = logging.getLogger(__name__)
 
@@ -22,6 +25,8 @@ class Download:
     """`sha1:HEX` or `sha256:HEX`. With none published, a zip's own checksums are tested."""
     selector: str | None = None
     """What a selector must match for this file to be needed. None is always needed."""
+    numbers: str | None = None
+    """The SHA-256 of the numbers in a zip's text files, where that of the zip is not known."""
 
 
 @dataclass(frozen=True)
@@ -44,9 +49,9 @@ def _sleep_edf() -> tuple[Download, ...]:
     )
 
 
-def _bonn(letter: str, key: str, digest: str | None = None) -> Download:
+def _bonn(letter: str, key: str, digest: str | None = None, numbers: str | None = None) -> Download:
     url = f"https://repositori.upf.edu/server/api/core/bitstreams/{key}/content"
-    return Download(f"{letter}.zip", url, digest and f"sha256:{digest}")
+    return Download(f"{letter}.zip", url, digest and f"sha256:{digest}", numbers=numbers)
 
 
 _UCI = "https://archive.ics.uci.edu/static/public"
@@ -121,8 +126,16 @@ DATASETS = {
         "deterministic and finite-dimensional structures in time series of brain electrical "
         "activity. Phys. Rev. E 64, 061907.",
         (
-            _bonn("Z", "bb2c41b0-6c8b-4c9c-b7c0-62f4f87c9b48"),
-            _bonn("O", "ca3563e5-09bb-4373-84b3-c707e724432a"),
+            _bonn(
+                "Z",
+                "bb2c41b0-6c8b-4c9c-b7c0-62f4f87c9b48",
+                numbers="7116a68d4831f15593c4474f8a577802287027119bd398272d3c8e8b9da0c164",
+            ),
+            _bonn(
+                "O",
+                "ca3563e5-09bb-4373-84b3-c707e724432a",
+                numbers="2d3a31e01ee8e9991ba0412adb991a3bfcaf119bad60b89c0badd7c098361135",
+            ),
             _bonn(
                 "N",
                 "8b2c6173-2538-41ac-bff9-d569755ade66",
@@ -201,8 +214,6 @@ def fetch(name: str, selector: str = "") -> list[Path]:
 
 
 def _download(downloads: Sequence[Download], folder: Path) -> None:
-    import zipfile
-
     import pooch
     import requests
     from tqdm import tqdm
@@ -211,13 +222,11 @@ def _download(downloads: Sequence[Download], folder: Path) -> None:
     for number, each in enumerate(downloads, 1):
         title = f"{each.name} ({number}/{len(downloads)})"
 
-        def save(url: str, path: str, _: object, title: str = title) -> None:
+        def save(url: str, path: str, _: object, each: Download = each, title: str = title) -> None:
             with tqdm(desc=title, unit="B", unit_scale=True, total=0, leave=False) as bar:
                 pooch.HTTPDownloader(progressbar=bar, chunk_size=1 << 18)(url, path, None)
-            if title.partition(" ")[0].endswith(".zip"):
-                with zipfile.ZipFile(path) as archive:
-                    if archive.testzip():
-                        raise zipfile.BadZipFile
+            if each.name.endswith(".zip"):
+                _check_zip(path, each.numbers)
 
         try:
             # pooch moves a file into place only once it is whole and its checksum is right.
@@ -225,7 +234,7 @@ def _download(downloads: Sequence[Download], folder: Path) -> None:
         except requests.RequestException as error:
             status = getattr(error.response, "status_code", None)
             fault = f"the server answered {status}" if status else "there is no connection"
-        except (ValueError, zipfile.BadZipFile):
+        except (ValueError, *DAMAGE):
             fault = "what arrived fails its checksum"
         else:
             continue
@@ -233,3 +242,14 @@ def _download(downloads: Sequence[Download], folder: Path) -> None:
             f"could not download {each.name}: {fault}. Try again, or get it from {each.url} "
             f"and save it as {folder / each.name}"
         )
+
+
+def _check_zip(path: str, numbers: str | None) -> None:
+    with zipfile.ZipFile(path) as archive:
+        if archive.testzip():
+            raise ValueError("a member is damaged")
+        if numbers:
+            texts = (file for file in list_zip(archive) if file.suffix.lower() == ".txt")
+            words = b" ".join(word for file in texts for word in file.read_bytes().split())
+            if hashlib.sha256(words).hexdigest() != numbers:
+                raise ValueError("the numbers differ")

@@ -11,6 +11,8 @@ from physiostream.model.errors import UserError
 
 File: TypeAlias = Path | zipfile.Path
 
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError)
+
 
 class FileError(UserError):
     """A fault of one file, whose message begins with that file."""
@@ -48,7 +50,7 @@ def blaming(file: File) -> Iterator[None]:
         raise
     except UserError as error:
         raise FileError(f"{file}: {error}") from None
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except DAMAGE as error:
         raise FileError(f"{file}: the archive is damaged ({error})") from None
 
 

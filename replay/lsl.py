@@ -21,6 +21,7 @@ from physiostream.stream.routes import find_routes
 POLL_SECONDS = 0.05
 CONNECT_SECONDS = 2.0
 SILENCE_SECONDS = 3.0
+FOREIGN_CLOCK_SECONDS = 3600
 
 _TOPICS = dict.fromkeys(("eeg", "exg"), "eeg") | dict.fromkeys(
     ("acc", "accel", "accelerometer", "acceleration", "imu"), "accel"
@@ -75,6 +76,7 @@ class Device:
         self._lsl = load_pylsl()
         self._inlet: Any = None
         self._layout: Layout | None = None
+        self._shift: float | None = None
         self._heard = -SILENCE_SECONDS
 
     @property
@@ -103,6 +105,7 @@ class Device:
             self._layout, self._recording = layout, f"lsl.{new_run()}"
             self._clock = SampleClock(layout.rate, len(layout.channels))
         self._inlet, self.uid, self._heard = inlet, info.uid(), time.monotonic()
+        self._shift = None
         about = self.stream, layout.channels, layout.rate, " and ".join(layout.tasks)
         _log.info("Stream %r: bridging %s at %g Hz, for %s", *about)
 
@@ -115,7 +118,11 @@ class Device:
                     break
                 self._heard = time.monotonic()
                 samples = np.asarray(rows, np.float32)[:, self._columns]
-                self._send(self._clock.push(samples, np.asarray(stamps)))
+                if self._shift is None:
+                    # Some programs stamp Unix time, and not LSL's clock.
+                    behind = self._lsl.local_clock() - stamps[-1]
+                    self._shift = behind if abs(behind) > FOREIGN_CLOCK_SECONDS else 0.0
+                self._send(self._clock.push(samples, np.asarray(stamps) + self._shift))
         except (self._lsl.util.TimeoutError, self._lsl.util.LostError):
             _log.warning("Stream %r: the device is gone; waiting for it to return", self.stream)
             self._inlet, self._heard = None, -SILENCE_SECONDS

@@ -1,7 +1,7 @@
 """Which files are recordings, and which files beside them hold their true labels."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from physiostream.replay.files import File, folder_of
@@ -16,7 +16,7 @@ _SIGNAL_WORD = re.compile(r"[-_. ](?:psg|eeg|ieeg|motion)$")
 # Besides notes, these are the tables that BIDS and Sensor Logger put next to a recording.
 _NOT_SIGNALS = re.compile(
     r"(?:^|_)(?:readme|licen[cs]e|changes|sha\d*sums|metadata|participants|scans|sessions|channels"
-    r"|electrodes)$"
+    r"|electrodes|info)$"
 )
 
 
@@ -25,25 +25,32 @@ def pair_files(files: Sequence[File]) -> list[tuple[File, list[File]]]:
     groups: dict[tuple[str, str], list[File]] = defaultdict(list)
     for file in filter(_is_candidate, files):
         groups[str(file.parent), _key(file)].append(file)
-    pairs = []
+    pairs: list[tuple[File, list[File]]] = []
     for group in groups.values():
         plain = [file for file in group if not _is_marked(file)]
         best = min(map(_rank, plain), default=None)
         labels = [file for file in group if _is_marked(file) or _rank(file) != best]
         pairs += [(file, labels) for file in plain if _rank(file) == best]
-    return pairs
+    # A plain `hypnogram.csv` or `labels.csv` belongs to a recording that is alone in its folder.
+    counts = Counter(str(file.parent) for file, _ in pairs)
+    return [
+        (
+            file,
+            labels
+            or (groups.get((str(file.parent), ""), []) if counts[str(file.parent)] == 1 else []),
+        )
+        for file, labels in pairs
+    ]
 
 
 def label_files_of(file: File) -> list[File]:
     """Return the label files beside one recording."""
-    key = _key(file)
-    beside: list[File] = [other for other in folder_of(file).iterdir() if _is_candidate(other)]
-    return [
-        other
-        for other in beside
-        if _key(other) == key and other.name != file.name
-        if _is_marked(other) or _rank(other) > _rank(file)
+    beside: list[File] = [*folder_of(file).iterdir()]
+    # Named on its own, a file is a recording even if another of its name would outrank it.
+    rivals = [
+        f for f in beside if _key(f) != _key(file) or _is_marked(f) or _rank(f) >= _rank(file)
     ]
+    return next((labels for each, labels in pair_files(rivals) if each.name == file.name), [])
 
 
 def _is_candidate(file: File) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.replay.choice import Choice
-from physiostream.replay.files import File, blaming, folder_of, list_zip
+from physiostream.replay.files import File, blaming, folder_of, list_zip, size_of
 from physiostream.replay.recording import Recording, Signal
 from physiostream.replay.truth import Interval
 
@@ -68,14 +68,14 @@ def public_recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
         if match := re.fullmatch(r"acc_(exp(\d\d)_user(\d\d))\.txt", name):
             load, truth = partial(_hapt, file), partial(_hapt_truth, file, int(match[2]))
             recordings.append(_lazy(match[1], file, choice, load, truth, f"hapt:{match[3]}"))
-        elif match := re.fullmatch(r"([ZONFS]\d{3})\.(?:txt|TXT)", name):
+        elif (match := re.fullmatch(r"([ZONFS]\d{3})\.(?:txt|TXT)", name)) and _is_bonn(file):
             truth = partial(_throughout, "seizure" if name[0] == "S" else "background")
             load = partial(_bonn, file)
             recordings.append(_lazy(match[1], file, choice, load, truth, f"bonn:{match[1]}"))
-        elif (match := re.fullmatch(r"sub_(\d+)\.csv", name)) and _is_trial(folder):
+        elif is_motionsense(file):
             load = partial(_motionsense, file)
             truth = partial(_throughout, _MOTIONSENSE_LABELS[folder[:3]])
-            subject = f"motionsense:{int(match[1]):02}"
+            subject = f"motionsense:{int(file.stem[4:]):02}"
             recordings.append(_lazy(f"{folder}_{file.stem}", file, choice, load, truth, subject))
         elif match := re.fullmatch(r"subject_(train|test)\.txt", name):
             if (folder_of(file) / "Inertial Signals").exists():
@@ -87,8 +87,16 @@ def public_recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
     return recordings
 
 
-def _is_trial(folder: str) -> bool:
-    return folder[:3] in _MOTIONSENSE_LABELS and folder[4:].isdigit()
+def _is_bonn(file: File) -> bool:
+    """Anyone may call a file S001.txt. Only Bonn's have this length."""
+    with blaming(file):
+        return size_of(file) < 50_000 and len(file.read_bytes().split()) in (4096, 4097)
+
+
+def is_motionsense(file: File) -> bool:
+    folder = folder_of(file).name
+    is_trial = folder[:3] in _MOTIONSENSE_LABELS and folder[4:].isdigit()
+    return is_trial and re.fullmatch(r"sub_\d+\.csv", file.name) is not None
 
 
 def _lazy(

@@ -33,8 +33,11 @@ class Regridded:
         return self.parts[run][:, start - self.runs[run][0] : stop - self.runs[run][0]]
 
 
-def regrid(times: Seconds, samples: Floats, *, jitter: float) -> Regridded:
-    """Regrid (channels, n) samples. Times within `jitter` seconds of even leave them untouched."""
+def regrid(times: Seconds, samples: Floats, *, jitter: float, prefer: float) -> Regridded:
+    """Regrid (channels, n) samples. Times within `jitter` seconds of even leave them untouched.
+
+    Others are interpolated, at the `prefer` rate if their own is near it.
+    """
     times, samples = _in_order(times, samples)
     times = _spread_packets(times)
     if not (fresh := np.diff(times, prepend=-np.inf) > 0).all():
@@ -43,10 +46,11 @@ def regrid(times: Seconds, samples: Floats, *, jitter: float) -> Regridded:
     usual = float(np.median(steps))
     pauses = steps > max(PAUSE_SECONDS + jitter, _PAUSE_SAMPLES * usual)
     edges = [0, *(np.flatnonzero(pauses) + 1).tolist(), len(times)]
-    even_rate = _even_rate(times, edges, 1 / steps[~pauses].mean(), max(jitter, 0.02 * usual))
-    rate = even_rate or _round_rate(
-        1 / steps[(steps >= 0.4 * usual) & (steps <= 1.6 * usual)].mean()
+    even_rate = _even_rate(
+        times, edges, 1 / steps[~pauses].mean(), max(jitter, 0.02 * usual), prefer
     )
+    ordinary = steps[(steps >= 0.4 * usual) & (steps <= 1.6 * usual)]
+    rate = even_rate or _round_rate(1 / ordinary.mean(), prefer)
     runs: list[tuple[int, int]] = []
     parts = []
     for first, stop in pairwise(edges):
@@ -62,12 +66,12 @@ def regrid(times: Seconds, samples: Floats, *, jitter: float) -> Regridded:
 
 
 def _in_order(times: Seconds, samples: Floats) -> tuple[Seconds, Floats]:
-    if np.ptp(times) == 0 or (np.diff(times).any() and not _short(np.abs(np.diff(times))).any()):
-        step = np.abs(np.diff(times)).max()
-        raise UserError(f"its times move in steps of {step:g} s, too coarse to use: give --rate")
-    if np.count_nonzero(np.diff(times) < 0) > np.count_nonzero(np.diff(times) > 0):
-        times, samples = times[::-1], samples[:, ::-1]
     steps = np.diff(times)
+    if not _short(np.abs(steps)).any():
+        step = np.abs(steps).max()
+        raise UserError(f"its times move in steps of {step:g} s, too coarse to use: give --rate")
+    if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0):
+        times, samples, steps = times[::-1], samples[:, ::-1], -steps[::-1]
     if steps.min() >= 0:
         return times, samples
     if steps.min() < -_LONGEST_PACKET_SECONDS:
@@ -104,15 +108,23 @@ def _spread_packets(times: Seconds) -> Seconds:
     return np.asarray(np.repeat(starts, counts) + within * np.repeat(spacing, counts))
 
 
-def _even_rate(times: Seconds, edges: list[int], rate: float, jitter: float) -> float | None:
-    """Return the roundest rate that puts every row within `jitter` of its stamp, if one does."""
+def _even_rate(
+    times: Seconds, edges: list[int], rate: float, jitter: float, prefer: float
+) -> float | None:
+    """Return the roundest rate that fits as well as the measured one, if the rows are even."""
     firsts = np.repeat(edges[:-1], np.diff(edges))
     rows, elapsed = np.arange(len(times)) - firsts, times - times[firsts]
-    for candidate in dict.fromkeys(round(float(rate), digits) for digits in range(6)):
-        if candidate and np.abs(elapsed - rows / candidate).max() <= jitter:
-            return candidate
-    return None
+
+    def misfit(candidate: float) -> float:
+        return float(np.abs(elapsed - rows / candidate).max())
+
+    allowed = min(jitter, 2 * misfit(rate) + 1e-6)
+    rounded = (round(float(rate), digits) for digits in range(7))
+    near = (each for each in dict.fromkeys((prefer, *rounded)) if abs(each / rate - 1) < 0.01)
+    return next((each for each in near if misfit(each) <= allowed), None)
 
 
-def _round_rate(rate: float) -> float:
+def _round_rate(rate: float, prefer: float) -> float:
+    if abs(prefer / rate - 1) < 0.02:
+        return prefer
     return float(round(rate) if abs(round(rate) / rate - 1) < 0.01 else round(rate, 2))

@@ -67,6 +67,8 @@ def _scan(file: File, shape: Shape, newlines: bool) -> pl.LazyFrame:
         eol_char="\n" if newlines else "\r",
         encoding="utf8-lossy",
         truncate_ragged_lines=True,
+        extra_columns="ignore",
+        missing_columns="insert",
         glob=False,
     )
 

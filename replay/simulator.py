@@ -15,13 +15,14 @@ DAYS = 30
 _Array: TypeAlias = NDArray[np.float64]
 _Scene: TypeAlias = Callable[[np.random.Generator, int, _Array], _Array]
 
-# Per stage: RMS in microvolts, the spectrum's slope, and a rhythm's frequency and height.
-_SLEEP = {
-    "W": (24, 0.65, 9.5, 1.5),
-    "N1": (11, 0.85, 6.0, 0.8),
-    "N2": (17, 1.05, 13.0, 3.0),
-    "N3": (42, 1.45, 1.0, 1.0),
-    "REM": (10, 0.95, 5.5, 1.2),
+# Each stage's typical spectrum at the forehead, in dB of uV^2/Hz at these frequencies.
+_HZ = (0, 0.5, 1, 2, 4, 6, 8, 10, 13, 16, 20, 30, 40, 50)
+_SLEEP_DB = {
+    "W": (10, 23, 22, 16, 9, 6, 5, 5, 1, -1, -2, -2, -3, -3),
+    "N1": (5, 16, 15, 9, 5, 3, 2, 0, -2, -4, -5, -7, -9, -10),
+    "N2": (8, 19, 18, 14, 9, 5, 3, 1, 0, -4, -8, -12, -16, -22),
+    "N3": (15, 27, 27, 21, 12, 8, 5, 2, -1, -6, -9, -14, -17, -22),
+    "REM": (5, 16, 15, 10, 7, 4, 1, -2, -5, -8, -9, -11, -15, -17),
 }
 _NIGHT = [
     stage
@@ -31,15 +32,16 @@ _NIGHT = [
     )
     for _ in range(epochs)
 ]
-# Per activity: steps a second, the swing in g, how sharp a step is, and gravity's direction.
+# Per activity: steps a second, the swing in g, how sharp a step is, how hard the heel strikes,
+# and gravity's direction.
 _MOTION = {
-    "standing": (0.0, 0.0, 0.0, (1.0, -0.2, -0.05)),
-    "walking": (1.8, 0.24, 0.6, (1.0, -0.2, -0.05)),
-    "upstairs": (1.5, 0.26, 0.2, (0.93, -0.33, -0.2)),
-    "sitting": (0.0, 0.0, 0.0, (0.85, 0.3, 0.42)),
-    "downstairs": (1.9, 0.42, 0.55, (1.0, -0.15, -0.03)),
-    "jogging": (2.7, 0.95, 0.5, (1.0, -0.15, 0.1)),
-    "lying": (0.0, 0.0, 0.0, (0.05, 0.7, 0.7)),
+    "standing": (0.0, 0.0, 0.0, 0.0, (1.0, -0.2, -0.05)),
+    "walking": (1.8, 0.22, 0.1, 1.6, (1.0, -0.2, -0.05)),
+    "upstairs": (1.5, 0.26, 0.2, 0.2, (0.93, -0.33, -0.2)),
+    "sitting": (0.0, 0.0, 0.0, 0.0, (0.85, 0.3, 0.42)),
+    "downstairs": (1.9, 0.45, 0.55, 0.4, (1.0, -0.15, -0.03)),
+    "jogging": (2.8, 1.2, 0.3, 0.8, (1.0, -0.15, 0.1)),
+    "lying": (0.0, 0.0, 0.0, 0.0, (0.05, 0.7, 0.7)),
 }
 _DAY = ("walking", "standing", "upstairs", "sitting", "downstairs", "walking", "jogging", "lying")
 
@@ -75,7 +77,8 @@ def simulate(task: Task, *, seed: int = 0) -> Recording:
 
 def _sleep(rng: np.random.Generator, number: int, t: _Array) -> _Array:
     stage = _NIGHT[number % len(_NIGHT)]
-    eeg = _background(rng, t, *_SLEEP[stage])
+    decibels = np.interp(np.fft.rfftfreq(len(t), t[1]), _HZ, _SLEEP_DB[stage])
+    eeg = _shaped(rng, len(t), 10 ** (decibels / 20) / np.sqrt(2 * t[1]))
     for at in rng.uniform(2, 28, 3):
         if stage == "N2":
             eeg += 18 * _bump(t, at, 0.3) * np.sin(2 * np.pi * 13 * t)
@@ -94,7 +97,7 @@ def _seize(rng: np.random.Generator, number: int, t: _Array) -> _Array:
 
 
 def _move(rng: np.random.Generator, number: int, t: _Array) -> _Array:
-    pace, swing, sharpness, gravity = _MOTION[_DAY[number % len(_DAY)]]
+    pace, swing, sharpness, heel, gravity = _MOTION[_DAY[number % len(_DAY)]]
     step = 2 * np.pi * pace * rng.uniform(0.95, 1.05) * t + _background(rng, t, 0.2, 2.0, 0, 0)
 
     def gait(lag: float) -> _Array:
@@ -104,8 +107,12 @@ def _move(rng: np.random.Generator, number: int, t: _Array) -> _Array:
     stride = np.sin(step / 2)
     acceleration = swing * np.array([gait(0.3), 0.4 * gait(1.5) + 0.4 * stride, 0.5 * gait(2.6)])
     rotation = swing * np.array([1.8 * stride, 1.2 * gait(2.0), np.cos(step / 2) + 0.6 * gait(1.0)])
+    since_strike = (step / (2 * np.pi) + 0.2) % 1
+    jolt = heel * swing * np.exp(-4 * since_strike) * np.sin(2 * np.pi * 4.5 * since_strike)
+    acceleration += jolt * np.array([np.ones(len(t)), -np.sign(stride), -0.5 * np.ones(len(t))])
+    rotation += 2 * jolt * np.array([[0.7], [-1.5], [0.6]])
     acceleration += np.array(gravity)[:, None] / np.linalg.norm(gravity)
-    sway = [_background(rng, t, 0.004 + 0.15 * swing, 0.6, 0, 0) for _ in range(6)]
+    sway = [_background(rng, t, 0.004 + 0.2 * swing, 0.8, 0, 0) for _ in range(6)]
     return np.asarray(np.vstack([acceleration, rotation]) + sway)
 
 
@@ -115,8 +122,12 @@ def _background(
     """Return noise whose amplitude falls with frequency, with one rhythm standing out."""
     hz = np.fft.rfftfreq(len(t), t[1])
     shape = hz / np.hypot(hz, 0.4) * (hz + 0.7) ** -slope * (1 + height * _bump(hz, peak_hz, 0.9))
-    noise = np.fft.irfft(np.fft.rfft(rng.standard_normal(len(t))) * shape, len(t))
+    noise = _shaped(rng, len(t), shape)
     return np.asarray(noise * rms * rng.uniform(0.9, 1.1) / noise.std())
+
+
+def _shaped(rng: np.random.Generator, size: int, gains: _Array) -> _Array:
+    return np.fft.irfft(np.fft.rfft(rng.standard_normal(size)) * gains, size)
 
 
 def _bump(x: _Array, at: float, width: float) -> _Array:

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
 from physiostream.model.errors import UserError
@@ -16,7 +17,7 @@ from physiostream.replay.edf_file import EdfFile, is_edf
 from physiostream.replay.files import File, blaming, list_files
 from physiostream.replay.label_files import own_annotations, read_truth
 from physiostream.replay.pairing import EDF_SUFFIXES, TEXT_SUFFIXES, label_files_of, pair_files
-from physiostream.replay.public import public_recordings, subject_of, truth_in_name
+from physiostream.replay.public import is_motionsense, public_recordings, subject_of, truth_in_name
 from physiostream.replay.recording import Recording, Signal
 from physiostream.replay.truth import Interval, Start
 
@@ -67,20 +68,28 @@ def _files(place: Path) -> list[File]:
 
 
 def _recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
-    # A public text set comes with tables that are not recordings, so it stands alone.
     if public := public_recordings(files, choice):
-        return public
+        # These sets come with many text files that are not recordings.
+        stems = {f.stem for f in files if f.suffix.lower() in EDF_SUFFIXES}
+        files = [f for f in files if f.suffix.lower() != ".txt" or f.stem in stems]
+        files = [f for f in files if not is_motionsense(f)]
     pairs = pair_files(files)
-    recordings = [_recording(file, labels, choice) for file, labels in pairs]
-    counts = Counter(recording.name for recording in recordings)
-    parts = [str(file).replace("\\", "/").split("/") for file, _ in pairs]
-    shared = sum(len(set(level)) == 1 for level in zip(*(p[:-1] for p in parts), strict=False))
-    return [
-        replace(recording, name="_".join(path[shared:]))
-        if counts[recording.name] > 1
-        else recording
-        for recording, path in zip(recordings, parts, strict=True)
+    others = [_recording(file, labels, choice) for file, labels in pairs]
+    counts = Counter(recording.name for recording in others)
+    paths = [re.split(r"[/\\]", str(file)) for file, _ in pairs]
+    levels = zip(*(path[:-1] for path in paths), strict=False)
+    shared = len([*takewhile(lambda level: len(set(level)) == 1, levels)])
+    others = [
+        replace(each, name="_".join(path[shared:])) if counts[each.name] > 1 else each
+        for each, path in zip(others, paths, strict=True)
     ]
+    seen: Counter[str] = Counter()
+    named = []
+    for each in public + others:
+        seen[each.name] += 1
+        copy = seen[each.name]
+        named.append(replace(each, name=f"{each.name}_copy{copy}") if copy > 1 else each)
+    return named
 
 
 def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -> Recording:

@@ -14,7 +14,7 @@ from physiostream.stream.units import canonical_unit
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
 NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
 MOMENT = re.compile(
-    r"(?=.*\d[-/.:]\w+[-/.:]\d|\d+:\d\d)\d[-+\d/.:, TZ]*(?i:[a-z]{3}[-+\d/.:, ]*)?(?i:[ap]m|utc)?"
+    r"(?=.*\d[-/.:]\w+[-/.:]\d|\d+:\d\d)\d[-+\d/.:, TZ_]*(?i:[a-z]{3}[-+\d/.:, ]*)?(?i:[ap]m|utc)?"
 )
 
 _BRACKETS = re.compile(r"(.*?)\s*[(\[](?:in\s+)?([^)\]]*)[)\]]\s*")

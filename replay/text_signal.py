@@ -61,10 +61,10 @@ def text_signal(file: File, choice: Choice) -> Signal:
 def _on_grid(
     samples: Floats, times: Times | None, rate: float | None, choice: Choice, notes: list[str]
 ) -> Regridded:
-    count = samples.shape[1]
+    count, jitter = samples.shape[1], _JITTER_SECONDS[choice.task.topic]
     if times is not None and count > 1:
         try:
-            grid = regrid(times.seconds, samples, jitter=_JITTER_SECONDS[choice.task.topic])
+            grid = regrid(times.seconds, samples, jitter=jitter, prefer=choice.task.rate)
         except UserError:
             if rate is None:
                 raise

@@ -37,6 +37,7 @@ _CLOCKS = (
     "%H:%M:%S%.f",
     "%H:%M:%S%.f%#z",
     "%H:%M:%S%.f %#z",
+    "%H:%M:%S%.f UTC",
     "%I:%M:%S%.f %p",
     "%H:%M:%S:%3f",
     "%H:%M",
@@ -79,20 +80,18 @@ def numeric_times(values: NDArray[np.float64], unit: float | None, min_rate: flo
 
 def text_times(cells: pl.Series | Sequence[str]) -> Times:
     """Parse dates with times, or times of day. A clock with no zone is taken as UTC."""
-    text = pl.Series(cells).str.strip_chars().replace("", None)
-    if not len(present := text.drop_nulls()):
+    text = pl.Series(cells)
+    if not len(sample := text.head(10_000).replace("", None).drop_nulls().head(100)):
         return Times(np.full(len(text), np.nan))
-    first: str = present[0]
-    if "," in first or "T" in first:
-        text = text.str.replace(r"(:\d\d),", "${1}.").str.replace(r"(\d)T|, ", "${1} ")
-    if first.endswith("UTC"):
-        text = text.str.strip_suffix("UTC").str.strip_chars()
+    if sample.str.contains(r":\d\d,\d").any():
+        text, sample = (each.str.replace(r"(:\d\d),", "${1}.") for each in (text, sample))
+    first: str = sample[0]
     if ":" in first[:3]:
         return _times_of_day(text, first)
-    sample = text.drop_nulls().head(1)
+    joint = re.search(r"(?<=\d)(T|_|, )", first)
     for clock in _CLOCKS:
         for dates in (_PLAIN_DATES, _TWO_WAY_DATES):
-            formats = (f"{date} {clock}" for date in dates)
+            formats = (f"{date}{joint[0] if joint else ' '}{clock}" for date in dates)
             fitting = [each for each in formats if _fits(sample, each)]
             if fitting:
                 return _agreed([_parse(text, each) for each in fitting[:2]])
@@ -101,7 +100,7 @@ def text_times(cells: pl.Series | Sequence[str]) -> Times:
 
 def _fits(sample: pl.Series, spelling: str) -> bool:
     # Years of two digits also parse under %Y, as the first century.
-    return bool(_parse(sample, spelling)[0] > -2e15)
+    return bool(_parse(sample.head(1), spelling)[0] > -2e15)
 
 
 def _parse(text: pl.Series, spelling: str) -> NDArray[np.float64]:
@@ -124,7 +123,7 @@ def _times_of_day(text: pl.Series, first: str) -> Times:
     no_hours = first.count(":") == 1 and "." in first.replace(",", ".")
     dated = ("1970-01-01 00:" if no_hours else "1970-01-01 ") + text
     for clock in _CLOCKS:
-        if _fits(dated.drop_nulls().head(1), f"%Y-%m-%d {clock}"):
+        if _fits(dated.filter(text == first), f"%Y-%m-%d {clock}"):
             seconds = _parse(dated, f"%Y-%m-%d {clock}") / 1e6
             known = np.isfinite(seconds)
             seconds[known] = np.unwrap(seconds[known], period=3600 if no_hours else DAY_SECONDS)

@@ -80,7 +80,7 @@ def test_devices_are_labelled_through_a_dropout_and_a_restart(kafka, env, outlet
 
         with (
             outlet("Muse", "EEG", before, 100, *muse, start=start),
-            outlet("Muse", "ACC", motion, 50, "X:m/s^2", "Y:m/s^2", "Z:m/s^2"),
+            outlet("Muse", "ACC", motion, 50, "X:m/s^2", "Y:m/s^2", "Z:m/s^2", start=began),
         ):
             wait_until(lambda: arrived(3, 6))
         with outlet("Muse", "EEG", after, 100, *muse, start=start + 120):
@@ -93,6 +93,7 @@ def test_devices_are_labelled_through_a_dropout_and_a_restart(kafka, env, outlet
     assert {(label.stream, label.recording) for label in got["sleep"]} == {
         ("Muse-serial7", got["sleep"][0].recording)
     }
+    assert got["activity"][0].time == pytest.approx(began, abs=90), "Unix stamps are understood"
     assert [label.label for label in got["activity"]] == classify(
         motion, "activity", rate=50
     ).labels

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from physiostream.model.errors import UserError
-from physiostream.replay.datasets import DATASETS, Download, matcher
+from physiostream.replay.datasets import DATASETS, cache_folder, matcher
 from physiostream.replay.sources import open_recordings
 from physiostream.replay.truth import window_truth
 from support.recordings import (
@@ -52,7 +52,7 @@ def site(tmp_path, monkeypatch):
             path = folder / each.name
             digest = hashlib.sha256(path.read_bytes() if path.exists() else b"").hexdigest()
             url = f"http://127.0.0.1:{server.server_port}/{each.name}"
-            return Download(each.name, url, each.checksum and f"sha256:{digest}", each.selector)
+            return replace(each, url=url, checksum=each.checksum and f"sha256:{digest}")
 
         downloads = tuple(map(local, DATASETS[name].downloads))
         monkeypatch.setitem(DATASETS, name, replace(DATASETS[name], downloads=downloads))
@@ -148,6 +148,33 @@ def test_the_catalogue_has_every_sleep_edf_night_with_its_hypnogram():
 def test_a_selector_matches_whole_numbers(selector, chosen):
     names = ["wlk_7_sub_1", "wlk_7_sub_10", "SC4011E0", "exp01_user01"]
     assert list(filter(matcher(selector), names)) == chosen
+
+
+def test_a_name_like_bonns_does_not_make_a_file_bonns(tmp_path):
+    write_night(tmp_path / "S001.edf", 60)
+    (tmp_path / "S001.txt").write_text("0\n2\n")
+    (tmp_path / "Z001.txt").write_text("12\n" * 4097)
+    bonn, night = open_recordings(tmp_path, SLEEP)
+    assert (bonn.subject, night.subject, classes([night], SLEEP)) == (
+        "bonn:Z001",
+        None,
+        {"W": 1, "N2": 1},
+    )
+
+
+@pytest.mark.data
+def test_bonns_sets_are_checked_by_their_numbers(data, site):
+    with zipfile.ZipFile(data / "bonn.zip") as whole:
+        for letter in "ZONFS":
+            with zipfile.ZipFile(site.folder / f"{letter}.zip", "w") as part:
+                for name in (name for name in whole.namelist() if name[:2] == f"{letter}/"):
+                    part.writestr(name[2:], whole.read(name))
+    site.publish("bonn")
+    assert len(open_recordings("bonn", SEIZURE)) == 500
+    (cache_folder("bonn") / "Z.zip").unlink()
+    (site.folder / "O.zip").replace(site.folder / "Z.zip")
+    with pytest.raises(UserError, match="fails its checksum"):
+        open_recordings("bonn", SEIZURE)
 
 
 def test_files_of_one_name_in_several_folders_stay_apart(tmp_path):

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 
 from physiostream.model.errors import UserError
-from support.recordings import ACTIVITY, IMU, SLEEP, START, UNIX_START, one, samples_of, simulated
+from support.recordings import (
+    ACTIVITY,
+    IMU,
+    SEIZURE,
+    SLEEP,
+    START,
+    UNIX_START,
+    one,
+    samples_of,
+    simulated,
+)
 
 MOTION = simulated(IMU, 150).round(5)
 T = np.arange(MOTION.shape[1]) / 50
@@ -76,6 +86,7 @@ CLOCKS = {
     "dates, no header": table("", time=dated("%Y-%m-%d %H:%M:%S.%f", -3)),
     "day first": table(time=dated("%d.%m.%Y %H:%M:%S,%f"), separator=";"),
     "month by name": table(time=dated("%d %b %Y %H:%M:%S.%f")),
+    "UTC in words": table(time=dated("%Y/%m/%d %H:%M:%S.%f UTC")),
     "month first": table(time=dated("%m/%d/%Y %I:%M:%S.%f %p")),
     "date and time apart": table("Date,Time,x,y,z", time=dated("%d/%m/%y,%H:%M:%S.%f")),
     "whole seconds": table(time=dated("%Y-%m-%d %H:%M:%S")),
@@ -146,6 +157,20 @@ def test_jitter_in_its_stamps_does_not_smear_eeg(read):
     recording, samples = read(table("timestamps,AF7 (uV)", "{:.3f}".format, eeg, times), SLEEP)
     assert recording.rate == 256
     np.testing.assert_allclose(samples, eeg, atol=1e-4)
+
+
+def test_a_rate_that_is_not_round_is_found(read):
+    text = table("t,T3 (uV)", "{:.3f}".format, simulated(SEIZURE, 5), np.arange(868) / 173.61)
+    assert read(text, SEIZURE)[0].rate == 173.61
+
+
+def test_actigraphs_raw_export_gives_its_rate_in_the_title(read):
+    title = "Data File Created By ActiGraph GT3X+ at 50 Hz\nEpoch Period (hh:mm:ss) 00:00:00\n"
+    recording, samples = read(
+        title + table("Accelerometer X,Accelerometer Y,Accelerometer Z", None)
+    )
+    assert recording.rate == 50
+    np.testing.assert_allclose(samples, MOTION[:3], atol=1e-5)
 
 
 def test_an_empty_cell_is_a_missing_sample(read):

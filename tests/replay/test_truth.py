@@ -41,6 +41,7 @@ def at(n):
 
 TEXTS = {
     "night.txt": "W\nN1\n?\nN3\nN3\nREM\n",
+    "hypnogram.txt": "W\nN1\n?\nN3\nN3\nREM",
     "night.hyp": "0\n1\n9\n3\n4\n5\n",
     "night_stages.csv": "\ufeffStage\r\nWake\r\nS1\r\nMT\r\nS3\r\nS4\r\nR\r\n\r\n",
     "night-hypnogram.txt": rows(lambda n, stage: f"Sleep stage {stage}"),
