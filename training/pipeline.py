@@ -47,6 +47,9 @@ def train(
         network.encoder.load_state_dict(pretrained.weights)
     if recipe.tune.mode != "frozen":
         tune_encoder(run, network.encoder, corpus, rows, recipe)
+    whole = torch.tensor([not data.encoder_only for data in corpus.data])[corpus.tracks]
+    rows, held = rows[whole[rows]], held[whole[held]]
+    count_labels(recipe, corpus, rows, held)
     torch.manual_seed(recipe.seed)
     features = streams.encode(network, corpus, rows, recipe, run.device)
     if network.context:
@@ -101,7 +104,7 @@ def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor
     points, known = embeddings.flatten(0, 1), (labels != UNLABELLED).nonzero()[:, 0]
     # A frozen encoder's classes need not be linearly apart, and its dictionary is left unedited.
     if recipe.tune.mode != "frozen":
-        labels[known[~readout.clear_cases(points[known], labels[known])]] = UNLABELLED
+        labels[known[~readout.clear_cases(points[known], labels[known], recipe.readout)]] = UNLABELLED
     return readout.build_dictionary(
         points, labels, subjects * copies, classes, recipe.readout.atoms
     )

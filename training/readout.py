@@ -13,15 +13,15 @@ from torch.nn import functional
 
 from physiostream.model.ancr import Ancr
 from physiostream.model.bundle import Calibration, Dictionary
+from physiostream.training.recipe import Readout
 
 _MOST_CLUSTERED = 12_000
-_CLEAR_MARGIN = 0.3
 # Other labs' windows lie further out than any validation subject's, and must still be labelled.
 _MISFIT_QUANTILE = 0.999
 _MISFIT_MARGIN = 1.25
 
 
-def clear_cases(embeddings: Tensor, labels: Tensor) -> Tensor:
+def clear_cases(embeddings: Tensor, labels: Tensor, plan: Readout) -> Tensor:
     """Return which windows a linear probe gives their own class clearly; half a class at least.
 
     Where classes overlap, atoms of both would share a query between them at random.
@@ -30,14 +30,14 @@ def clear_cases(embeddings: Tensor, labels: Tensor) -> Tensor:
     # A rare class may miss the draw.
     some = torch.cat([some, torch.stack([(labels == k).int().argmax() for k in labels.unique()])])
     counts = labels[some].bincount()
-    weights = (counts.max() / counts)[labels[some]] ** 0.4
+    weights = (counts.max() / counts)[labels[some]] ** plan.balance
     probe = LogisticRegression(C=3, max_iter=500).fit(embeddings[some], labels[some], weights)
     shares = torch.from_numpy(probe.predict_proba(embeddings.numpy()))
     margins = shares.gather(1, labels[:, None])[:, 0] - shares.scatter(1, labels[:, None], 0).amax(
         1
     )
     medians = torch.stack([margins[labels == k].median() for k in range(len(counts))])
-    return margins >= medians.clamp(max=_CLEAR_MARGIN)[labels]
+    return margins >= medians.clamp(max=plan.margin)[labels]
 
 
 def build_dictionary(

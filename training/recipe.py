@@ -37,6 +37,8 @@ class Data(_Section, frozen=True):
     """Give every window this class."""
     weight: Positive = 1.0
     """How often a window of this source is drawn, relative to others."""
+    encoder_only: bool = False
+    """For excerpts, which would mislead the context and the calibration."""
     false_alarms: Share = 1.0
     """The most validation windows of this source that may wrongly get the `alarm` class."""
 
@@ -109,6 +111,8 @@ class ContextTuning(Schedule, frozen=True):
 
 class Readout(_Section, frozen=True):
     atoms: Count = 512
+    margin: Share = 0.3
+    """How far a linear probe must prefer a window's own class for it to shape an atom."""
     balance: Share = 0.0
     """0 calibrates to the validation subjects' mix of classes, and 1 to an equal mix."""
     alarm: str | None = None

@@ -4,6 +4,7 @@ from torch.nn import functional
 
 from physiostream.model.bundle import Calibration
 from physiostream.training.readout import build_dictionary, calibrate, clear_cases, limit_alarms
+from physiostream.training.recipe import Readout
 
 
 @pytest.fixture(autouse=True)
@@ -46,4 +47,4 @@ def test_a_window_among_the_other_class_is_not_a_clear_case():
     labels = torch.arange(200) % 2
     points = functional.one_hot(labels) + 0.05 * torch.randn(200, 2)
     labels[:4] = 1 - labels[:4]
-    assert clear_cases(points, labels).tolist() == [False] * 4 + [True] * 196
+    assert clear_cases(points, labels, Readout()).tolist() == [False] * 4 + [True] * 196
