@@ -37,7 +37,8 @@ def write_edf(path: Path, hours: int, channels: int, rate: int) -> Path:
     hour = np.interp(np.arange(3600 * rate) * 100 / rate, np.arange(len(hour)), hour)
     labels = ["EEG C4-M1", *(f"EEG X{number}" for number in range(1, channels))]
     signals = [edfio.EdfSignal(hour, rate, label=name, physical_dimension="uV") for name in labels]
-    data, size = edfio.Edf(signals).to_bytes(), 256 * (channels + 1)
+    notes = [edfio.EdfAnnotation(60, None, "Lights off")]
+    data, size = edfio.Edf(signals, annotations=notes).to_bytes(), 256 * (channels + 2)
     with path.open("wb") as out:
         out.write(data[:236] + b"%-8d" % (3600 * hours) + data[244:size])
         out.writelines([memoryview(data)[size:]] * hours)
@@ -88,7 +89,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for hours, channels, rate in ((8, 1, 100), (8, 32, 256), (72, 32, 256))[: 3 - quick]:
             path = write_edf(Path(folder, "night.edf"), hours, channels, rate)
-            measure(f"EDF, {hours} h, {channels} x {rate} Hz, sleep", path, "sleep")
+            measure(f"EDF+, {hours} h, {channels} x {rate} Hz, sleep", path, "sleep")
         for hours in (1, 24):
             path = write_csv(Path(folder, "day.csv"), hours)
             measure(f"CSV, {hours} h, 50 Hz with dates, activity", path, "activity")

@@ -91,10 +91,11 @@ def _play(
     total = sum(feed.recording.seconds for feed in feeds)
     sent = dict.fromkeys(feeds, 0)
     every = 0.5 if sys.stderr.isatty() else 30
-    with tqdm(total=total * (1 + 1e-9), bar_format=_BAR, mininterval=every) as bar:
+    with tqdm(total=total, bar_format=_BAR, mininterval=every) as bar:
 
         def advance(feed: Feed, chunk: Chunk) -> None:
-            bar.update((chunk.index + chunk.length - sent[feed]) / chunk.layout.rate)
+            step = (chunk.index + chunk.length - sent[feed]) / chunk.layout.rate
+            bar.update(min(step, total - bar.n))
             sent[feed] = chunk.index + chunk.length
             if on_send:
                 on_send(feed, chunk)

@@ -29,6 +29,8 @@ NO_DATE = datetime.date(1985, 1, 1)
 # Label, transducer, unit, physical and digital range, filters, samples a record, reserved.
 _FIELD_WIDTHS = (16, 80, 8, 8, 8, 8, 8, 80, 8, 32)
 _NUMERIC_FIELDS = (3, 4, 5, 6, 8)
+_MARK = 0x14
+"""Ends an annotation's time, and then each of its texts."""
 _RECORD_ONSET = re.compile(rb"([+-]\d+(?:[.,]\d*)?)[\x14\x15]")
 
 
@@ -112,16 +114,25 @@ class EdfFile:
     def annotations(self) -> list[Interval]:
         """Return the annotations in seconds after the first sample. Instants have no length."""
         found = []
-        for signal in self.annotation_signals if self.records else ():
-            data = self._bytes(signal, 0, self.records)
-            # Each byte that is not UTF-8 becomes one "?", so the records keep their size.
-            data = data.decode(errors="surrogateescape").encode(errors="replace")
-            try:
-                notes = self._decode(signal, data, self.records).annotations
-            except (ValueError, IndexError):
-                raise UserError("its EDF+ annotations are damaged") from None
-            found += [Interval(at, at + (length or 0), text) for at, length, text in notes]
-        return found
+        for signal in self.annotation_signals:
+            for at in range(0, self.records, self.block_records):
+                stop = min(self.records, at + self.block_records)
+                rows = np.frombuffer(self._bytes(signal, at, stop), np.uint8).reshape(stop - at, -1)
+                # Most records only tell the time, and parsing those would outlast labelling.
+                marks = rows == _MARK
+                found += self._notes(signal, rows[(marks[:, 1:] & ~marks[:, :-1]).sum(1) > 1])
+        fraction = self.record_onsets(1)[0] if found else 0
+        return [Interval(start - fraction, end - fraction, text) for start, end, text in found]
+
+    def _notes(self, signal: int, rows: NDArray[np.uint8]) -> list[Interval]:
+        if not len(rows):
+            return []
+        # edfio takes each record's first entry for its time, which only the first signal has.
+        data = b"".join(b"+0\x14\x14\0\0" + row.tobytes() for row in rows)
+        # Each byte that is not UTF-8 becomes one "?", so the records keep their size.
+        data = data.decode(errors="surrogateescape").encode(errors="replace")
+        notes = self._decode(signal, data, len(rows)).annotations
+        return [Interval(at, at + (length or 0), text) for at, length, text in notes if text]
 
     @cached_property
     def clock(self) -> float | None:
@@ -143,12 +154,11 @@ class EdfFile:
         return None
 
     def _decode(self, signal: int | None, data: bytes, records: int) -> edfio.Edf | edfio.Bdf:
-        fields = list(self._fields[signal or 0])
+        fields, seconds = list(self._fields[signal or 0]), 1
+        fields[0] = b"signal".ljust(16)
+        fields[8] = b"%-8d" % (len(data) // records // (3 if self.is_bdf else 2) if records else 1)
         if signal in self.annotation_signals:
-            fields[0] = b"BDF Annotations " if self.is_bdf else b"EDF Annotations "
-        else:
-            fields[0], fields[8] = b"signal".ljust(16), b"1       " if signal is None else fields[8]
-        seconds = 0 if signal in self.annotation_signals else 1
+            fields[0], seconds = b"BDF Annotations " if self.is_bdf else b"EDF Annotations ", 0
         sizes = b"%-8d%-44s%-8d%-8d%-4d" % (512, b"", records, seconds, 1)
         small = b"".join((self._head[:184], sizes, *fields, data))
         return edfio.read_bdf(small) if self.is_bdf else edfio.read_edf(small)

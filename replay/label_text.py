@@ -118,7 +118,7 @@ def _ends_or_durations(starts: list[float], second: list[float]) -> list[float]:
         if all(gap > -1e-3 for gap in gaps) and all(map(float.__le__, starts, ends))
     ]
     touching = [ends for ends, gaps in possible if gaps and max(gaps) < 1e-3]
-    if len(possible) == 1 or touching or readings[0] == readings[1]:
+    if len(possible) == 1 or touching or (possible and readings[0] == readings[1]):
         return touching[0] if touching else possible[0][0]
     raise UserError("its second column could be ends or durations: add a header that says which")
 

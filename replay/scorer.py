@@ -116,8 +116,8 @@ def caveats(recordings: Sequence[Recording], manifest: dict[str, Any]) -> list[s
     notes = []
     if seen:
         names = ", ".join(seen[:8]) + (f" and {len(seen) - 8} more" if len(seen) > 8 else "")
-        twin = ", or a surrogate of the same nights," * seen[0].startswith("sleep-edf")
-        notes.append(f"{names}{twin} was in this model's training, so the score flatters it.")
+        twin = " (real or surrogate nights)" * seen[0].startswith("sleep-edf")
+        notes.append(f"This model's training included {names}{twin}, so the score flatters it.")
     if count := sum(each.surrogate for each in recordings):
         notes.append(f"{count} of {len(recordings)} recordings are surrogates, not real EEG.")
     return notes

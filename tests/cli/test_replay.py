@@ -92,7 +92,7 @@ def test_a_score_counts_every_copy_and_says_that_data_is_surrogate(tmp_path, cap
 def test_a_score_says_who_was_in_training(tmp_path):
     recordings = [one(write_night(tmp_path / f"SC40{n}1E0-PSG.edf", 30)) for n in (0, 1)]
     (note,) = caveats(recordings, {"training": {"subjects": ["sleep-edf:01", "sleep-edf:02"]}})
-    assert note.startswith("sleep-edf:01, or a surrogate")
+    assert "included sleep-edf:01 (real or surrogate nights)" in note
 
 
 def test_a_score_with_no_truth_or_no_worker_says_so(tmp_path, capsys, kafka):

@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import numpy as np
+import pyedflib
 import pytest
 
 from physiostream.model.errors import UserError
@@ -96,6 +98,15 @@ def test_a_files_own_annotations_are_its_truth(tmp_path):
     assert stages(one(path)) == STAGES
 
 
+def test_annotations_in_every_annotation_signal_are_read(tmp_path):
+    with pyedflib.EdfWriter(str(tmp_path / "a.edf"), 1) as edf:
+        edf.set_number_of_annotation_signals(3)
+        edf.writeSamples([np.zeros(18_000)])
+        for n, stage in enumerate(RK):
+            edf.writeAnnotation(30 * n, 30, f"Sleep stage {stage}")
+    assert stages(one(tmp_path / "a.edf", unit="uV")) == STAGES
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
@@ -104,6 +115,7 @@ def test_a_files_own_annotations_are_its_truth(tmp_path):
         ("W\nN1\n\nN2\nN2\n", "line 3"),
         ("W\n" * 180, "do not fit"),
         ("onset,duration,stage\n0,30,W\n#REF!,30,N1\n", "'REF!' is not a number"),
+        ("0,30,W\n0,60,N1\n", "ends or durations"),
         ("10,40,N2\n", "ends or durations"),
         ("start,end,label\n30,10,W\n", "ends before it starts"),
     ],
