@@ -33,15 +33,15 @@ _NIGHT = [
     for _ in range(epochs)
 ]
 # Per activity: steps a second, the swing in g, how sharp a step is, how hard the heel strikes,
-# and gravity's direction.
+# how far the sway leads the bounce in radians, and gravity's direction.
 _MOTION = {
-    "standing": (0.0, 0.0, 0.0, 0.0, (1.0, -0.2, -0.05)),
-    "walking": (1.8, 0.22, 0.1, 1.6, (1.0, -0.2, -0.05)),
-    "upstairs": (1.5, 0.26, 0.2, 0.2, (0.93, -0.33, -0.2)),
-    "sitting": (0.0, 0.0, 0.0, 0.0, (0.85, 0.3, 0.42)),
-    "downstairs": (1.9, 0.45, 0.55, 0.4, (1.0, -0.15, -0.03)),
-    "jogging": (2.8, 1.2, 0.3, 0.8, (1.0, -0.15, 0.1)),
-    "lying": (0.0, 0.0, 0.0, 0.0, (0.05, 0.7, 0.7)),
+    "standing": (0.0, 0.0, 0.0, 0.0, 0.0, (1.0, -0.2, -0.05)),
+    "walking": (1.85, 0.22, 0.1, 2.6, 1.0, (1.0, -0.2, -0.05)),
+    "upstairs": (1.5, 0.26, 0.2, 0.2, 0.0, (0.93, -0.33, -0.2)),
+    "sitting": (0.0, 0.0, 0.0, 0.0, 0.0, (0.85, 0.3, 0.42)),
+    "downstairs": (1.9, 0.45, 0.55, 0.4, 0.0, (1.0, -0.15, -0.03)),
+    "jogging": (2.8, 1.2, 0.3, 0.8, 0.0, (1.0, -0.15, 0.1)),
+    "lying": (0.0, 0.0, 0.0, 0.0, 0.0, (0.05, 0.7, 0.7)),
 }
 _DAY = ("walking", "standing", "upstairs", "sitting", "downstairs", "walking", "jogging", "lying")
 
@@ -97,15 +97,17 @@ def _seize(rng: np.random.Generator, number: int, t: _Array) -> _Array:
 
 
 def _move(rng: np.random.Generator, number: int, t: _Array) -> _Array:
-    pace, swing, sharpness, heel, gravity = _MOTION[_DAY[number % len(_DAY)]]
+    pace, swing, sharpness, heel, lead, gravity = _MOTION[_DAY[number % len(_DAY)]]
     step = 2 * np.pi * pace * rng.uniform(0.95, 1.05) * t + _background(rng, t, 0.2, 2.0, 0, 0)
 
-    def gait(lag: float) -> _Array:
-        harmonics = [sharpness**n * np.cos((n + 1) * step + lag * n) for n in range(5)]
+    def gait(lag: float, lead: float = 0) -> _Array:
+        harmonics = [sharpness**n * np.cos((n + 1) * (step + lead) + lag * n) for n in range(5)]
         return np.asarray(sum(harmonics))
 
     stride = np.sin(step / 2)
-    acceleration = swing * np.array([gait(0.3), 0.4 * gait(1.5) + 0.4 * stride, 0.5 * gait(2.6)])
+    acceleration = swing * np.array(
+        [gait(0.3), 0.4 * gait(1.5, lead) + 0.4 * stride, 0.5 * gait(2.6, lead)]
+    )
     rotation = swing * np.array([1.8 * stride, 1.2 * gait(2.0), np.cos(step / 2) + 0.6 * gait(1.0)])
     since_strike = (step / (2 * np.pi) + 0.2) % 1
     jolt = heel * swing * np.exp(-4 * since_strike) * np.sin(2 * np.pi * 4.5 * since_strike)
