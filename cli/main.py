@@ -28,6 +28,19 @@ COMMANDS = {
 }
 
 
+class _AsText(logging.Formatter):
+    """A file or stream name in a message must not drive the terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _as_text(super().format(record))
+
+
+def _as_text(message: str) -> str:
+    from physiostream.api.writer import printable
+
+    return "\n".join(map(printable, message.split("\n")))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     # NumPy's products here are small, and its idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -44,7 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)
-    logging.basicConfig(format="%(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_AsText())
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("physiostream").setLevel(logging.INFO)
     try:
         args.run(args)
@@ -53,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader, such as `head`, has what it wants. Keep the exit's own flush quiet too.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (UserError, OSError) as error:
-        print(f"physiostream: {error}", file=sys.stderr)
+        print(_as_text(f"physiostream: {error}"), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
