@@ -17,13 +17,13 @@ from physiostream.model.task import Floats
 if TYPE_CHECKING:
     from physiostream.model.engine import Engine
 
-# People correct only errors. Where the dictionary is dense and the model was unsure, an error is
-# mostly chance, and acting on it makes others. So an atom's reach and strength grow with its
-# novelty: the mean squared distance to its nearest atoms of the dictionary, 2 at a right angle.
 NEIGHBOURS = 5
-LEAST_NOVELTY = 0.0025
-REACH = 2.0
+LEAST_NOVELTY = 0.005
+# People correct only errors. Where the dictionary is dense and the model was unsure, an error is
+# mostly chance, and acting on it makes others. So an atom's strength grows with its novelty, and
+# it reaches a window only about as far as the dictionary lies from the less novel of the two.
 STRENGTH = 20.0
+REACH = 0.85
 SIGNAL_REACH = 2.0
 # Nor is it chance when the model gave the true class less than this log-probability.
 SURPRISING = -5.0
@@ -34,6 +34,8 @@ MARGIN = 2.0
 TWIN_WIDTH = 0.001
 TWIN_SHIFT = 30.0
 _STEPS = 8
+# Beyond this a kernel is nothing, and would soon be a denormal number, which is slow.
+_FAR = 50
 
 
 @dataclass(frozen=True)
@@ -53,8 +55,7 @@ class Personal:
     """(atoms, signature_size)"""
     parts: Floats
     """(signature_size, 2): sums squares into distances of the embedding and of the signal."""
-    sharpness: Floats
-    """(atoms,) one over each atom's width."""
+    novelty: Floats
     shifts: Floats
     """(2, atoms, classes)"""
     classes: NDArray[np.int64]
@@ -62,13 +63,10 @@ class Personal:
     @classmethod
     def fit(cls, engine: "Engine", signatures: Floats, classes: NDArray[np.int64]) -> "Personal":
         """Fit atoms given oldest first, as `Prediction.signatures` and places in the classes."""
-        dictionary = engine.bundle.dictionary.atoms.numpy()
-        embeddings = signatures[:, : dictionary.shape[1]]
-        nearest = np.sort(2 - 2 * embeddings @ dictionary.T)[:, :NEIGHBOURS]
-        novelty = nearest.mean(1).clip(LEAST_NOVELTY)
-        sharpness = 1 / (REACH * novelty)
-        parts = _parts(dictionary.shape[1], signatures.shape[1])
-        wide, twin = _kernels(signatures, signatures, parts, sharpness)
+        embeddings = signatures[:, : engine.bundle.network.sizes.embedding]
+        novelty = novelty_of(engine, embeddings)
+        parts = _parts(embeddings.shape[1], signatures.shape[1])
+        wide, twin = _kernels(signatures, signatures, parts, np.minimum.outer(novelty, novelty))
         # Of two corrections of one signal, the later stands.
         standing = np.tril(twin, -1).max(0) < 0.99
         truth = np.eye(len(engine.task.classes))[classes]
@@ -77,15 +75,24 @@ class Personal:
         strength = (STRENGTH * novelty + SURPRISE_STRENGTH * surprise) * standing
         weights = _fit_weights(wide * strength, scores - MARGIN * truth, truth)
         shifts = np.stack([strength[:, None] * weights, TWIN_SHIFT * standing[:, None] * truth])
-        return cls(signatures, parts, sharpness, shifts.astype(np.float32), classes)
+        return cls(signatures, parts, novelty, shifts.astype(np.float32), classes)
 
-    def adjust(self, signatures: Floats, probabilities: Floats) -> Adjusted:
+    def adjust(self, signatures: Floats, novelty: Floats, probabilities: Floats) -> Adjusted:
         """Apply the atoms to windows of their stream. No window affects another."""
-        wide, twin = _kernels(signatures, self.signatures, self.parts, self.sharpness)
+        lesser = np.minimum(novelty[:, None], self.novelty)
+        wide, twin = _kernels(signatures, self.signatures, self.parts, lesser)
         scores = _log(probabilities) + wide @ self.shifts[0] + twin @ self.shifts[1]
         own = self.shifts[:, np.arange(len(self.classes)), self.classes]
         known = np.maximum(wide, twin).max(1) > 0.5
         return Adjusted(_softmax(scores), wide * own[0] + twin * own[1], known)
+
+
+def novelty_of(engine: "Engine", embeddings: Floats) -> Floats:
+    """Return each row's mean squared distance to the dictionary's nearest atoms."""
+    rows, atoms = embeddings.astype(np.float64), engine.bundle.dictionary.atoms.numpy()
+    nearest = np.sort(rows @ atoms.T)[:, -NEIGHBOURS:].mean(1)
+    distances = 1 + np.square(rows).sum(1) - 2 * nearest
+    return np.asarray(np.maximum(distances, LEAST_NOVELTY), np.float32)
 
 
 def _parts(embedding: int, size: int) -> Floats:
@@ -95,13 +102,13 @@ def _parts(embedding: int, size: int) -> Floats:
 
 
 def _kernels(
-    windows: Floats, atoms: Floats, parts: Floats, sharpness: Floats
+    windows: Floats, atoms: Floats, parts: Floats, novelty: Floats
 ) -> tuple[Floats, Floats]:
     # Differences keep small distances exact, where a dot product would round them away.
     apart = np.square(windows[:, None] - atoms) @ parts
     embedding, signal = apart[..., 0], apart[..., 1]
-    wide = np.exp(-(embedding * sharpness + signal / SIGNAL_REACH))
-    return wide, np.exp(-np.minimum(signal / TWIN_WIDTH, 50))
+    wide = np.exp(-np.minimum(embedding / (REACH * novelty) + signal / SIGNAL_REACH, _FAR))
+    return wide, np.exp(-np.minimum(signal / TWIN_WIDTH, _FAR))
 
 
 def _fit_weights(

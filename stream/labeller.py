@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 import numpy as np
 
+from physiostream.model.personal import novelty_of
 from physiostream.model.task import Floats
 from physiostream.stream.corrections import Corrections
 from physiostream.stream.events import next_event
@@ -124,13 +125,16 @@ class Labeller:
             if (corrections := outcome.window.corrections) is not None:
                 corrected.setdefault(id(corrections), (corrections, []))[1].append(row)
         pulls: dict[int, Pulls] = {}
+        if not corrected:
+            return pulls
+        novelty = novelty_of(engine, prediction.embeddings)
         for corrections, rows in corrected.values():
             if (fit := self._fits.of(engine, corrections)) is None:
                 continue
             # A slice is much quicker to index with, and a live stream has one window at a time.
             where = rows if rows[1:] else slice(rows[0], rows[0] + 1)
             adjusted = fit.personal.adjust(
-                prediction.signatures[where], prediction.probabilities[where]
+                prediction.signatures[where], novelty[where], prediction.probabilities[where]
             )
             prediction.probabilities[where] = adjusted.probabilities
             prediction.familiar[where] |= adjusted.known
