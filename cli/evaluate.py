@@ -67,7 +67,11 @@ def run(args: argparse.Namespace) -> None:
     from physiostream.training.evaluation import Conditions, evaluate, role_of
     from physiostream.training.jobs import fold_bundles
 
-    entries = open_entries(recipe, every_channel=False)
+    try:
+        entries = open_entries(recipe, every_channel=False)
+    except UserError as error:
+        hint = "" if args.data else ". Give --data the recordings to score"
+        raise UserError(f"{error}{hint}") from None
     conditions, results = Conditions(args.start, args.rotate), []
     if args.folds:
         name = f"{recipe.name}, trained anew for each fold"

@@ -69,7 +69,8 @@ class Corpus:
     subjects: tuple[str, ...]
     """Of each track, like `data`."""
     data: tuple[Data, ...]
-    surrogate: bool = False
+    surrogates: frozenset[int] = frozenset()
+    """The tracks that are no real recordings."""
 
     def windows(self, rows: Tensor) -> Tensor:
         return torch.from_numpy(self.samples[rows.numpy()]).float()
@@ -164,7 +165,7 @@ def read_corpus(task: Task, entries: Sequence[Entry], folder: Path) -> Corpus:
     labels: list[int] = []
     tracks: list[int] = []
     statuses: Counter[str] = Counter()
-    surrogate = False
+    surrogates = set()
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=folder) as file:
         for track, entry in enumerate(tqdm(entries, "reading", unit="recording", disable=None)):
@@ -179,17 +180,23 @@ def read_corpus(task: Task, entries: Sequence[Entry], folder: Path) -> Corpus:
             labels += [UNLABELLED if name is None else places[name] for name in truth]
             tracks += [track] * len(truth)
             statuses.update(cut.statuses)
-            surrogate |= part.surrogate
+            surrogates |= {track} if part.surrogate else set()
         counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
         if not labels:
             raise UserError(
                 f"the data has no usable window of {task.window_seconds:g} s "
                 f"({counts or 'too short'}): check --channel, --unit and the task's `checks`"
             )
-        log.info("windows in %d %srecordings: %s", len(entries), "surrogate " * surrogate, counts)
+        kinds = f" ({len(surrogates)} of them surrogates)" if surrogates else ""
+        log.info("windows in %d recordings%s: %s", len(entries), kinds, counts)
         file.flush()
         samples = np.memmap(file, dtype, "r", shape=(len(labels), len(task.channels), task.window))
     subjects, data = zip(*((entry.subject, entry.data) for entry in entries), strict=True)
     return Corpus(
-        np.asarray(samples), torch.tensor(labels), torch.tensor(tracks), subjects, data, surrogate
+        np.asarray(samples),
+        torch.tensor(labels),
+        torch.tensor(tracks),
+        subjects,
+        data,
+        frozenset(surrogates),
     )

@@ -64,7 +64,7 @@ def train(
         "subjects": sorted({*sides.train, *(pretrained.subjects if pretrained else ())}),
         "validation": sides.validation,
         "test": sides.test,
-        "surrogate": corpus.surrogate,
+        "surrogate": bool(corpus.surrogates),
         "pretrained": pretrained is not None,
         "labels": counts,
         "recipe": recipe_fields(recipe),
@@ -90,7 +90,8 @@ def count_labels(recipe: Recipe, corpus: Corpus, rows: Tensor, held: Tensor) -> 
 
 
 def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor) -> Dictionary:
-    subjects = [corpus.subjects[track] for track in corpus.tracks[rows].tolist()]
+    names = ["surrogate " * (n in corpus.surrogates) + s for n, s in enumerate(corpus.subjects)]
+    subjects = [names[track] for track in corpus.tracks[rows].tolist()]
     copies, classes = len(embeddings), len(recipe.task.classes)
     weights = corpus.weights(rows)
     top = (
@@ -104,7 +105,9 @@ def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor
     points, known = embeddings.flatten(0, 1), (labels != UNLABELLED).nonzero()[:, 0]
     # A frozen encoder's classes need not be linearly apart, and its dictionary is left unedited.
     if recipe.tune.mode != "frozen":
-        labels[known[~readout.clear_cases(points[known], labels[known], recipe.readout)]] = UNLABELLED
+        labels[known[~readout.clear_cases(points[known], labels[known], recipe.readout)]] = (
+            UNLABELLED
+        )
     return readout.build_dictionary(
         points, labels, subjects * copies, classes, recipe.readout.atoms
     )

@@ -87,7 +87,7 @@ def calibrate(residuals: Tensor, labels: Tensor, weights: Tensor, misfits: Tenso
         torch.autograd.backward(value)
         return value
 
-    optimiser.step(loss)  # type: ignore[no-untyped-call]
+    optimiser.step(loss)
     limit = _MISFIT_MARGIN * float(misfits.quantile(_MISFIT_QUANTILE))
     return Calibration(log_scale.exp().item(), tuple(bias.tolist()), limit)
 

@@ -61,6 +61,11 @@ def test_a_few_labels_with_pseudo_labels_are_enough(tmp_path):
     assert accuracy(bundle) > 0.9
 
 
+def test_atoms_from_surrogates_say_so(tmp_path):
+    bundle = trained(tmp_path, corpus=replace(CORPUS, surrogates=frozenset(range(6))))
+    assert all("surrogate s" in source for source in bundle.dictionary.sources)
+
+
 def test_pretraining_reads_no_label(tmp_path):
     bare = replace(CORPUS, labels=torch.full_like(CORPUS.labels, UNLABELLED))
     assert pretrained(tmp_path / "a").digest == pretrained(tmp_path / "b", bare).digest
