@@ -15,6 +15,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from physiostream.model.errors import UserError
 
 CONNECT_SECONDS = 4.0
+# A broker that is starting can answer without some topics. The clients would keep that for minutes.
+METADATA_MS = 10_000
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 # librdkafka logs every retry. Failures reach the user once, as exceptions.
@@ -125,6 +127,8 @@ class Kafka:
             "client.id": "physiostream",
             "security.protocol": security.protocol,
             "reconnect.backoff.max.ms": 1000,
+            "topic.metadata.refresh.interval.ms": METADATA_MS,
+            "metadata.max.age.ms": 900_000,
             "socket.nagle.disable": True,
             "enable.metrics.push": False,
             "logger": QUIET,
@@ -140,6 +144,7 @@ class Kafka:
         return {
             "bootstrap_servers": self.broker,
             "client_id": "physiostream",
+            "metadata_max_age_ms": METADATA_MS,
             "security_protocol": security.protocol,
             "ssl_context": context,
             "sasl_mechanism": security.mechanism or "PLAIN",

@@ -71,6 +71,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         await self.consumer.start()
 
     async def fetch(self, timeout: float) -> Fetched:
+        # When aiokafka's fetching task dies it heartbeats on, and holds the partitions unread.
+        if self.consumer._fetcher.error_future.done():
+            raise ConnectionError("the Kafka consumer has stopped fetching: restart the worker")
         records = await self.consumer.getmany(timeout_ms=timeout * 1000, max_records=_FETCH_RECORDS)
         return Fetched(self.generation if self.ready else -1, records)
 

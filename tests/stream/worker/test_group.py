@@ -1,0 +1,28 @@
+import asyncio
+
+import pytest
+
+from physiostream.stream.worker.group import Group
+from physiostream.stream.worker.settings import Settings
+
+
+@pytest.mark.broker
+def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
+    async def scenario():
+        group = Group(Settings(kafka), [], embedded=True, hand_over=nothing, fail=failures.append)
+        await group.join()
+        try:
+            assert (await group.fetch(0.01)).records == {}
+            group.consumer._fetcher.error_future.cancel()
+            await asyncio.sleep(0.1)
+            with pytest.raises(ConnectionError, match="stopped fetching"):
+                await group.fetch(0.01)
+        finally:
+            await group.consumer.stop()
+
+    async def nothing():
+        pass
+
+    failures = []
+    asyncio.run(scenario())
+    assert not failures
