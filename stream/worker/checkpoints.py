@@ -108,5 +108,7 @@ class Store:
     def _home(self, name: str, partition: int) -> tuple[str, int]:
         topic = self._kafka.topic(f"{name}-state")
         if topic not in self._partitions:
-            self._partitions[topic] = self._writer.partitions(topic)
+            if not (count := self._writer.partitions(topic)):
+                raise ConnectionError(f"the broker has no topic {topic}: restart the worker")
+            self._partitions[topic] = count
         return topic, partition % self._partitions[topic]

@@ -2,17 +2,19 @@ import asyncio
 
 import pytest
 
+from physiostream.stream.topics import SETTINGS, create_topics
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.settings import Settings
 
 
-@pytest.mark.broker
+@pytest.mark.kafka
 def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
     async def scenario():
-        group = Group(Settings(kafka), [], embedded=True, hand_over=nothing, fail=failures.append)
+        group = Group(Settings(kafka), [], embedded=False, hand_over=nothing, fail=failures.append)
         await group.join()
         try:
-            assert (await group.fetch(0.01)).records == {}
+            while not group.ready and not failures:
+                assert (await group.fetch(0.01)).records == {}
             group.consumer._fetcher.error_future.cancel()
             await asyncio.sleep(0.1)
             with pytest.raises(ConnectionError, match="stopped fetching"):
@@ -24,5 +26,6 @@ def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
         pass
 
     failures = []
+    create_topics(kafka, SETTINGS, 1)
     asyncio.run(scenario())
     assert not failures
