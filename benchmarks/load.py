@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,11 +28,11 @@ class Load:
     together: bool = False
     """All streams finish their windows in the same second, instead of at random times."""
 
-    @property
+    @cached_property
     def task(self) -> Task:
         return load_task(self.task_name)
 
-    @property
+    @cached_property
     def hz(self) -> int:
         return self.rate or round(self.task.rate)
 
