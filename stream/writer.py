@@ -12,7 +12,7 @@ ANY_PARTITION = -1
 class Writer:
     """`send` only queues. A record is safe once a later `flush` has returned."""
 
-    def __init__(self, kafka: Kafka, *, timeout: float = 60, linger_ms: float = 0.5) -> None:
+    def __init__(self, kafka: Kafka, *, timeout: float = 60, linger_ms: float = 0) -> None:
         self._broker = kafka.broker
         self._errors: list[KafkaError] = []
         errors = self._errors
