@@ -1,6 +1,8 @@
 """The `physiostream` command. Only the chosen command's module is imported."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import logging
 import os
@@ -44,6 +46,10 @@ def _as_text(message: str) -> str:
 def main(argv: Sequence[str] | None = None) -> int:
     # NumPy's products here are small, and its idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if argv is None:
+        # Collecting among torch's objects, as it loads and at the exit, is a fifth of a short run.
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="physiostream",
