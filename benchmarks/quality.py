@@ -50,7 +50,7 @@ def main() -> None:
     for rate in (100, 256):
         eeg = dsp.resample_poly(samples_of("sleep-edf-excerpt", "sleep"), rate, 100, axis=1)
         for task in ("sleep", "seizure"):
-            for name, (samples, _) in bad_eeg(eeg, rate).items():
+            for name, (samples, _) in bad_eeg(eeg, rate, task).items():
                 report(
                     f"fault: {task}, {rate} Hz, {name}",
                     label(task, [chunk(task, samples, rate=rate)]),

@@ -55,9 +55,7 @@ def load_pylsl() -> ModuleType:
     try:
         import pylsl
     except (ImportError, RuntimeError):
-        raise UserError(
-            "this needs pylsl and its liblsl library: pip install 'physiostream[lsl]'"
-        ) from None
+        raise UserError("this needs pylsl and its liblsl library: pip install pylsl") from None
     module: ModuleType = pylsl
     return module
 

@@ -15,6 +15,8 @@ from physiostream.stream.spectrum import Spectrum, remove_hum
 MIN_COVERAGE = 0.98
 # Far beyond any signal, and small enough that sums of squares stay finite.
 _LARGEST = 1e12
+# More than this at once falls out of the CPU's cache.
+_SLICE_BYTES = 800_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,18 @@ class Prepared:
 
 def prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
     """Prepare windows of one grid. No window affects another."""
+    step = max(1, _SLICE_BYTES // (grid.length * grid.width))
+    if len(raw) <= step:
+        return _prepare(grid, raw)
+    parts = [_prepare(grid, raw[at : at + step]) for at in range(0, len(raw), step)]
+    return Prepared(
+        np.concatenate([part.samples for part in parts]),
+        [status for part in parts for status in part.statuses],
+        [share for part in parts for share in part.coverage],
+    )
+
+
+def _prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
     task, lead = grid.task, grid.lead
     interleaved = np.frombuffer(b"".join(raw), "<f4").reshape(len(raw), -1, len(task.channels))
     samples = interleaved.transpose(0, 2, 1).copy()
@@ -44,7 +58,7 @@ def prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
         had_hum = remove_hum(samples, spectrum)
         if had_hum.any():
             spectrum = Spectrum(window, grid.rate)
-        hum_alone, *others = check_eeg(spectrum, had_hum)
+        hum_alone, *others = check_eeg(window, spectrum, had_hum)
         # A pure tone sits at its own extremes, and is not to be called clipped for that.
         findings = [findings[0], hum_alone, *findings[1:], *others]
 

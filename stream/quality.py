@@ -16,6 +16,8 @@ Findings: TypeAlias = list[tuple[Status, Mask]]
 EEG_RMS_UV = (1.0, 1500.0)
 GRAVITY_G = (0.55, 1.7)
 MAX_TURN_RAD_S = 10.0
+_LEAST_SPREAD_UV = 0.5
+_LONG_SECONDS = 20
 _STRETCHES = 5
 _BEAT_RATIO = 4.8
 # Chi-squared with six degrees of freedom passes 19 once in 240.
@@ -28,19 +30,34 @@ def check_basic(samples: Floats) -> Findings:
     return [("clipped", _railed(samples, share=0.1)), ("flat", _stalled(samples))]
 
 
-def check_eeg(spectrum: Spectrum, had_hum: Mask) -> Findings:
+def check_eeg(samples: Floats, spectrum: Spectrum, had_hum: Mask) -> Findings:
     """EEG in microvolts, with its offset and its hum removed."""
     rms = np.sqrt(2 * spectrum.band(0.3, 38).sum(1))
-    faint = rms < EEG_RMS_UV[0]
+    faint, tone = rms < EEG_RMS_UV[0], np.zeros(len(rms), bool)
+    long = spectrum.bin_hz <= 1 / _LONG_SECONDS
+    # In a second, a seizure is nearly a tone, and its spikes are as sharp as a heartbeat.
+    block, least_spread = (16, 0.15) if long else (22, 0.025)
+    if min(25, spectrum.rate / 2) - 0.5 >= (block + 2) * spectrum.bin_hz:
+        spread, whole = spectrum.continuum(0.5, 25, block)
+        tone = ~faint & (spread < least_spread * whole)
+        faint |= spread < _LEAST_SPREAD_UV
     # A short window has too few bins below the mains to tell muscle activity from noise.
     top_hz = max(46, min(150 * spectrum.bin_hz, 0.45 * spectrum.rate))
     edges_hz = (0.3, 3, 7, 13, 20, 30, 46, top_hz)
-    return [
+    findings: Findings = [
         ("noisy", faint & had_hum),
+        ("unfamiliar", tone),
         ("flat", faint),
         ("noisy", _white(spectrum, edges_hz)),
         ("unfamiliar", rms > EEG_RMS_UV[1]),
     ]
+    if long:
+        # An open input's noise is white only as far as the amplifier's low-pass filter.
+        findings.append(("noisy", _white(spectrum, (1, 3, 7, 13, 20, 28))))
+        findings.append(
+            ("unfamiliar", _pulsed(samples[..., :: max(1, round(spectrum.rate / 100))]))
+        )
+    return findings
 
 
 def check_motion(samples: Floats, rate: float) -> Findings:
@@ -68,6 +85,15 @@ def _stalled(samples: Floats, stretches: int = _STRETCHES) -> Mask:
     parts = samples[..., : size * stretches].reshape(*samples.shape[:2], stretches, size)
     stalled: Mask = (parts == parts[..., :1]).all((1, 3)).any(1)
     return stalled
+
+
+def _pulsed(samples: Floats) -> Mask:
+    """Each stretch changes in a few sharp steps, as a heartbeat or a square wave does."""
+    size = samples.shape[2] // _STRETCHES
+    steps = np.abs(np.diff(samples[..., : size * _STRETCHES].reshape(len(samples), -1, size)))
+    # The mean step of noise is 0.8 of its RMS, and that of EEG 0.6 or more.
+    pulsed: Mask = (np.square(steps.sum(2)) < 0.5**2 * size * np.vecdot(steps, steps)).all(1)
+    return pulsed
 
 
 def _railed(samples: Floats, *, share: float, least_range: float = 0) -> Mask:

@@ -13,6 +13,8 @@ _QUIET_BAND_HZ = (30.0, 38.0)
 _HUM_RATIO = 6.0
 _LONGEST_FIT = 2560
 _FAINTEST_HUM_UV = 0.3
+# A quarter of the bins of any noise have less than this share of its mean power.
+_QUARTILE_OF_NOISE = 0.29
 
 
 class Spectrum:
@@ -22,13 +24,27 @@ class Spectrum:
         size = samples.shape[-1]
         self.rate = rate
         self.bin_hz = rate / size
-        self.power: Floats = np.square(np.abs(fft.rfft(samples, norm="forward"))).sum(1)
+        self._bins = fft.rfft(samples, norm="forward")
+        self.power: Floats = np.square(np.abs(self._bins)).sum(1)
 
     def band(self, low_hz: float, high_hz: float) -> Floats:
         """(windows, bins) from `low_hz` to `high_hz`: at least one bin, and never 0 Hz."""
         last = self.power.shape[1] - 1
         low = min(max(1, round(low_hz / self.bin_hz)), last)
         return self.power[:, low : max(low, round(high_hz / self.bin_hz)) + 1]
+
+    def continuum(self, low_hz: float, high_hz: float, block: int) -> tuple[Floats, Floats]:
+        """Return the RMS of what is spread over a band's bins, and the RMS of the whole band.
+
+        The lower quartile of each `block` of bins passes over any tones among them.
+        """
+        bins = self._bins[..., max(1, int(low_hz / self.bin_hz)) : round(high_hz / self.bin_hz) + 2]
+        # This is Hann's taper, without which a tone or a drift would leak into every bin.
+        tapered = bins[..., 1:-1] - 0.5 * (bins[..., :-2] + bins[..., 2:])
+        power = np.square(np.abs(tapered)).sum(1) * (2 / 1.5)
+        blocks = np.sort(power[:, : power.shape[1] // block * block].reshape(len(power), -1, block))
+        spread = blocks[..., block // 4].sum(1) * (block / _QUARTILE_OF_NOISE)
+        return np.sqrt(spread), np.sqrt(power.sum(1))
 
 
 def remove_hum(samples: Floats, spectrum: Spectrum) -> NDArray[np.bool_]:

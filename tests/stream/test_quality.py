@@ -20,7 +20,7 @@ def withheld(labels):
 @pytest.mark.parametrize("rate", [100, 256])
 def test_bad_eeg_is_flagged_with_its_cause(task, rate):
     good = simulated("sleep", 600, rate=rate)
-    for name, (samples, status) in bad_eeg(good, rate).items():
+    for name, (samples, status) in bad_eeg(good, rate, task).items():
         labels = label(task, [chunk(task, samples, rate=rate)])
         assert withheld(labels) >= 0.99, name
         assert np.mean([one.status == status for one in labels]) > 0.9, name

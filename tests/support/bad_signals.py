@@ -1,18 +1,32 @@
 """Simulated faults of amplifiers and sensors, made from a good signal."""
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, signal
 
 
 def hum(count, rate, mains, microvolts):
     return microvolts * np.sin(2 * np.pi * mains * np.arange(count)[None] / rate + 0.7)
 
 
-def bad_eeg(good, rate):
+def bad_eeg(good, rate, task):
     """Each fault's samples, and the status that it should get."""
     noise = np.random.default_rng(0).standard_normal(good.shape)
     count = good.shape[1]
-    return {
+    seconds = np.arange(count)[None] / rate
+    beat = (1.1 * seconds + 0.05 * np.sin(0.7 * seconds)) % 1
+    waves = ((900, 0.3, 0.012), (-200, 0.325, 0.012), (250, 0.55, 0.05))
+    heart = sum(size * np.exp(-np.square((beat - at) / width)) for size, at, width in waves)
+    high_pass = signal.butter(1, 0.3, "high", fs=rate, output="sos")
+    square = signal.sosfilt(high_pass, 50 * signal.square(np.pi * seconds))
+    filtered = signal.sosfilt(signal.butter(4, 35, fs=rate, output="sos"), 40 * noise)
+    seen_in_long_windows = {
+        "calibration pulses": (square + 0.5 * noise, "unfamiliar"),
+        "heartbeat alone": (heart + 5 * noise, "unfamiliar"),
+        "white noise up to 35 Hz": (filtered, "noisy"),
+    }
+    return (seen_in_long_windows if task == "sleep" else {}) | {
+        "drift alone": (3000 * np.sin(seconds / 100) + 0.4 * noise, "flat"),
+        "calibration tone": (100 * np.sin(2 * np.pi * 5.3 * seconds) + noise, "unfamiliar"),
         "flat line": (np.full(good.shape, 12.5), "flat"),
         "flat line with converter noise": (12.5 + 0.2 * noise, "flat"),
         "railed amplifier": (np.clip(50 * good, -200, 200), "clipped"),
