@@ -19,6 +19,8 @@ def open_consumer(kafka: Kafka, **overrides: Any) -> Consumer:
         "auto.offset.reset": "earliest",
         "fetch.wait.max.ms": 10,
         "fetch.queue.backoff.ms": 10,
+        # A full partition's start moves on, and after a longer pause it would be gone each time.
+        "fetch.error.backoff.ms": 20,
     }
     named = {name.replace("_", "."): value for name, value in overrides.items()}
     return Consumer(kafka.config() | config | named)

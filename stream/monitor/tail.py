@@ -5,15 +5,20 @@ from collections.abc import Iterable
 from typing import Self, TypeVar
 
 import msgspec
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.reader import open_consumer
 
 T = TypeVar("T")
 
-# librdkafka reads this offset minus n as "n records before the end".
-_TAIL = -2000
 _METADATA_SECONDS = 2.0
 _BATCH = 2000
 
@@ -44,11 +49,29 @@ class Tail:
             return None
 
     def follow(self, topic: str, partitions: Iterable[int], *, back: int) -> None:
-        """Start `back` records before the end of each partition that is not yet followed."""
+        """Start `back` records before the end of each partition that is not yet followed.
+
+        One that the broker does not answer for is left to the next call.
+        """
         name = self._kafka.topic(topic)
-        if new := [number for number in partitions if (name, number) not in self._following]:
-            self._consumer.incremental_assign([TopicPartition(name, n, _TAIL - back) for n in new])
-            self._following |= {(name, number): False for number in new}
+        if not (new := [number for number in partitions if (name, number) not in self._following]):
+            return
+        # librdkafka's own OFFSET_TAIL can loop for ever once the log's start has been deleted.
+        lows, ends = (self._offsets(name, new, edge) for edge in (OFFSET_BEGINNING, OFFSET_END))
+        for number in lows.keys() & ends.keys():
+            low, end = lows[number], ends[number]
+            # Where deleting has begun, the oldest records may be gone before they are fetched.
+            start = max(end - back, low and low + (end - low) // 20)
+            self._consumer.incremental_assign([TopicPartition(name, number, start)])
+            self._following[name, number] = False
+
+    def _offsets(self, name: str, partitions: list[int], edge: int) -> dict[int, int]:
+        asked = [TopicPartition(name, number, edge) for number in partitions]
+        try:
+            found = self._consumer.offsets_for_times(asked, _METADATA_SECONDS)
+        except KafkaException:
+            return {}
+        return {at.partition: at.offset for at in found if not at.error and at.offset >= 0}
 
     def drop(self, topic: str, *, keep: int | None = None) -> None:
         name = self._kafka.topic(topic)

@@ -5,7 +5,8 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 import requests
-from confluent_kafka import Producer
+from confluent_kafka import Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from physiostream.model.errors import UserError
 from physiostream.stream.client import Client
@@ -47,6 +48,23 @@ def test_records_that_do_not_decode_are_skipped(kafka, monitor):
     publisher.put("eeg", "bed-1", *junk, eeg([1], unit="furlong"), eeg(np.ones(6000)))
     view = answer(monitor, "stream", lambda view: view["trace"] and view["timeline"][1:], **BED)
     assert [window[3] for window in view["timeline"]] == ["N2", "W"]
+    assert view["trace"]["samples"] == [[1] * 3000]
+
+
+@pytest.mark.broker
+def test_a_log_whose_start_has_been_deleted_is_read(kafka):
+    publisher, embedded = Publisher(kafka), kafka.check()
+    for topic in ("labels", "eeg"):
+        # That is more than the embedded broker keeps.
+        publisher.put(topic, "bed-1", *[bytes(900_000)] * 8, partition=0)
+        if not embedded:
+            admin = AdminClient(kafka.config())
+            for done in admin.delete_records([TopicPartition(kafka.topic(topic), 0, 3)]).values():
+                done.result()
+    publisher.put("labels", "bed-1", label(), partition=0)
+    publisher.put("eeg", "bed-1", eeg(np.ones(3000)), partition=0)
+    with serve(kafka) as url:
+        view = answer(url, "stream", lambda view: not view["loading"], **BED)
     assert view["trace"]["samples"] == [[1] * 3000]
 
 
