@@ -10,6 +10,7 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 import engine
+import interfaces
 import live
 import offline
 import torch
@@ -26,6 +27,7 @@ PARTS = {
     "churn": live.churn,
     "night": offline.night,
     "start": offline.start_up,
+    "interfaces": interfaces.rows,
     "engine": lambda *_: engine.rows(),
 }
 

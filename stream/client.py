@@ -177,5 +177,7 @@ class Client:
         if name not in self._topics:
             if not self._embedded:
                 create_topics(self.kafka, [name])
+            # This also connects the producer, which saves its first record half a second.
+            self._writer.partitions(self.kafka.topic(name))
             self._topics[name] = self.kafka.topic(name)
         return self._topics[name]

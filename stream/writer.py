@@ -51,12 +51,15 @@ class Writer:
                 self.check()
                 raise self._refusal(error.args[0]) from None
 
+    @broker_errors()
     def deliver(self, topic: str, key: bytes, value: bytes) -> int:
         """Send one record and wait for the broker; return the record's offset."""
         reports: list[tuple[KafkaError | None, Message]] = []
         # The main producer reports failures only, which spares every record a callback.
         if self._reporting is None:
             self._reporting = Producer(self._config | {"delivery.report.only.error": False})
+            # Sending before the first connection is up costs half a second.
+            self._reporting.list_topics(topic, timeout=10)
         self._reporting.produce(topic, value, key, on_delivery=lambda *both: reports.append(both))
         while not reports:
             self._reporting.poll(0.1)
