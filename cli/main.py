@@ -48,6 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if argv is None:
         # Collecting among torch's objects, as it loads and at the exit, is a fifth of a short run.
+        # A worker's latency, too, counts on collections being rare.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)

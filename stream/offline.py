@@ -12,8 +12,6 @@ from physiostream.stream.messages import Status
 from physiostream.stream.prepare import prepare
 from physiostream.stream.windower import Windower
 
-_BATCH = 128
-
 
 @dataclass(frozen=True)
 class Cut:
@@ -27,10 +25,8 @@ def cut_windows(task: Task, chunks: Iterable[Chunk]) -> Cut:
     """Cut one recording. Wholly missing windows are left out."""
     windower = Windower([task], task.name)
     windows = [window for chunk in chunks for window in windower.push("", chunk) if window.raw]
-    samples = np.empty((len(windows), len(task.channels), task.window), np.float32)
-    statuses: list[Status] = []
-    for at in range(0, len(windows), _BATCH):
-        prepared = prepare(windows[at].grid, [window.raw for window in windows[at : at + _BATCH]])
-        samples[at : at + _BATCH] = prepared.samples
-        statuses += prepared.statuses
-    return Cut(samples, np.array([window.number for window in windows], np.int64), statuses)
+    numbers = np.array([window.number for window in windows], np.int64)
+    if not windows:
+        return Cut(np.empty((0, len(task.channels), task.window), np.float32), numbers, [])
+    prepared = prepare(windows[0].grid, [window.raw for window in windows])
+    return Cut(prepared.samples, numbers, prepared.statuses)

@@ -60,7 +60,6 @@ async def run_worker(settings: Settings, labeller: Labeller, stop: threading.Eve
         # Stream state holds no cycles, and a full collection over it would stall every label.
         gc.collect()
         gc.freeze()
-        gc.set_threshold(50_000)
         await asyncio.to_thread(stop.wait)
         for task in loops:
             task.cancel()

@@ -5,8 +5,7 @@ from urllib.parse import urlsplit
 import numpy as np
 import pytest
 import requests
-from confluent_kafka import Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import Producer
 
 from physiostream.model.errors import UserError
 from physiostream.stream.client import Client
@@ -15,6 +14,7 @@ from physiostream.stream.monitor import follow
 from physiostream.stream.monitor.access import token_for
 from physiostream.stream.monitor.server import serve
 from physiostream.stream.topics import create_topics
+from support.admin import delete_before
 from support.apache import ApacheKafka
 from support.processes import wait_until
 from support.records import Publisher, eeg, label
@@ -58,9 +58,7 @@ def test_a_log_whose_start_has_been_deleted_is_read(kafka):
         # That is more than the embedded broker keeps.
         publisher.put(topic, "bed-1", *[bytes(900_000)] * 8, partition=0)
         if not embedded:
-            admin = AdminClient(kafka.config())
-            for done in admin.delete_records([TopicPartition(kafka.topic(topic), 0, 3)]).values():
-                done.result()
+            delete_before(kafka, topic, 0, 3)
     publisher.put("labels", "bed-1", label(), partition=0)
     publisher.put("eeg", "bed-1", eeg(np.ones(3000)), partition=0)
     with serve(kafka) as url:

@@ -5,7 +5,6 @@ import socket
 from contextlib import closing
 
 import pytest
-from confluent_kafka import TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from physiostream.model.bundle import load_bundle
@@ -14,7 +13,7 @@ from physiostream.stream.hashing import murmur2_partition
 from physiostream.stream.kafka import Kafka
 from physiostream.stream.messages import Correction
 from physiostream.stream.reader import Reader
-from support.admin import set_topic
+from support.admin import delete_before, set_topic
 from support.apache import ApacheKafka
 from support.processes import Worker, run, take, wait_until, worker
 from support.signals import assert_same, chunk, chunks, label, simulated
@@ -78,12 +77,7 @@ def test_what_the_broker_dropped_unread_shows_as_a_gap(kafka):
         for piece in chunks("sleep", NIGHT, 1000):
             client.send("bed", piece)
         client.flush()
-        admin, place = (
-            AdminClient(kafka.config()),
-            (kafka.topic("eeg"), murmur2_partition(b"bed", 12)),
-        )
-        for deleted in admin.delete_records([TopicPartition(*place, 10)]).values():
-            deleted.result()
+        delete_before(kafka, "eeg", murmur2_partition(b"bed", 12), 10)
         labels = client.labels()
         with worker(kafka, *ONE):
             got = take(labels, 8)
