@@ -1,7 +1,7 @@
 """Seizure alarms on unseen scalp patients and on real sleep, beside thresholds on amplitude.
 
 A threshold is the lowest that keeps the recipe's limits on false alarms, on the validation
-subjects. It sees every window, also those that the signal checks withhold from the model.
+subjects. It sees all but the flat windows, so also some that are withheld from the model.
 The recordings are found through PHYSIOSTREAM_DATA.
 """
 
