@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
-PACKAGES := model stream replay training api cli
+PACKAGES := model stream replay web training api cli
 
 .PHONY: install demo test test-kafka lint types bench
 

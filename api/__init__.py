@@ -9,23 +9,23 @@ if TYPE_CHECKING:
     from physiostream.api.labelling import classify_all as classify_all
     from physiostream.api.result import Result as Result
     from physiostream.model.errors import UserError as UserError
-    from physiostream.stream.chunk import Chunk as Chunk
     from physiostream.stream.client import Client as Client
-    from physiostream.stream.kafka import Kafka as Kafka
-    from physiostream.stream.kafka import Security as Security
-    from physiostream.stream.messages import Correction as Correction
-    from physiostream.stream.messages import Event as Event
-    from physiostream.stream.messages import Label as Label
-    from physiostream.stream.messages import Rejection as Rejection
+    from physiostream.stream.kafka.settings import Kafka as Kafka
+    from physiostream.stream.kafka.settings import Security as Security
+    from physiostream.stream.messages.chunk import Chunk as Chunk
+    from physiostream.stream.messages.records import Correction as Correction
+    from physiostream.stream.messages.records import Event as Event
+    from physiostream.stream.messages.records import Label as Label
+    from physiostream.stream.messages.records import Rejection as Rejection
 
 _HOMES = {
     "api.labelling": ("Labeller", "classify", "classify_all"),
     "api.result": ("Result",),
     "model.errors": ("UserError",),
-    "stream.chunk": ("Chunk",),
+    "stream.messages.chunk": ("Chunk",),
     "stream.client": ("Client",),
-    "stream.kafka": ("Kafka", "Security"),
-    "stream.messages": ("Correction", "Event", "Label", "Rejection"),
+    "stream.kafka.settings": ("Kafka", "Security"),
+    "stream.messages.records": ("Correction", "Event", "Label", "Rejection"),
 }
 
 if not TYPE_CHECKING:

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.replay.choice import Choice
-from physiostream.replay.gravity import motion_units
+from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.gravity import motion_units
 from physiostream.replay.recording import Recording, Signal
 
 _BRAIN = ("eeg", "seeg", "ecog", "dbs")

@@ -12,9 +12,9 @@ from typing import TextIO
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import cell
 from physiostream.model.errors import UserError
-from physiostream.replay.edf_file import NO_DATE, is_edf
-from physiostream.replay.label_files import WRITER
+from physiostream.replay.files.edf_file import NO_DATE, is_edf
 from physiostream.replay.recording import Recording
+from physiostream.replay.truth.label_files import WRITER
 
 SUFFIXES = {"table": ".txt", "jsonl": ".jsonl", "csv": ".csv", "edf": ".edf", "bids": ".tsv"}
 

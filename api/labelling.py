@@ -13,13 +13,13 @@ from physiostream.api.result import Result
 from physiostream.api.timeline import Timeline
 from physiostream.model.errors import UserError
 from physiostream.model.task import load_task, shipped_tasks
-from physiostream.replay.choice import Choice, choose_model
 from physiostream.replay.excerpt import Excerpt
+from physiostream.replay.files.choice import Choice, choose_model
 from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
-from physiostream.stream.chunk import Chunk
 from physiostream.stream.core import Core
-from physiostream.stream.messages import Label
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.records import Label
 
 if TYPE_CHECKING:
     from physiostream.model.engine import Engine

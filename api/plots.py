@@ -14,7 +14,7 @@ from physiostream.api.timeline import Timeline
 from physiostream.api.writer import printable
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth import STAGES
+from physiostream.replay.truth.intervals import STAGES
 
 COLUMNS = 1200
 _HYPNOGRAM_ROWS = ("W", "REM", "N1", "N2", "N3")

@@ -12,7 +12,7 @@ from physiostream.api.timeline import Bout, Timeline
 from physiostream.api.writer import LabelWriter
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.stream.messages import Label
+from physiostream.stream.messages.records import Label
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

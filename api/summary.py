@@ -5,7 +5,7 @@ from typing import Any
 
 from physiostream.api.timeline import Bout, Timeline
 from physiostream.api.writer import clock, printable
-from physiostream.replay.truth import STAGES
+from physiostream.replay.truth.intervals import STAGES
 
 _TITLES = {
     "recorded_s": "recorded",

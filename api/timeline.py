@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from physiostream.api.writer import confidence
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
-from physiostream.stream.messages import Label, Status
+from physiostream.stream.messages.records import Label, Status
 
 
 @dataclass(slots=True)

@@ -9,7 +9,7 @@ from typing import TextIO
 
 import msgspec
 
-from physiostream.stream.messages import Label
+from physiostream.stream.messages.records import Label
 
 FORMATS = ("table", "jsonl", "csv")
 

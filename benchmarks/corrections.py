@@ -20,11 +20,11 @@ from physiostream.model.engine import Engine
 from physiostream.replay.recording import Recording
 from physiostream.replay.simulator import simulate
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth import window_truth
-from physiostream.stream import corrections
+from physiostream.replay.truth.intervals import window_truth
 from physiostream.stream.core import Core
-from physiostream.stream.corrections import Edit, PersonalAtom
-from physiostream.stream.labeller import Outcome
+from physiostream.stream.labelling.labeller import Outcome
+from physiostream.stream.messages import edits as corrections
+from physiostream.stream.messages.edits import Edit, PersonalAtom
 from physiostream.training.enroll import enroll, read_examples
 
 SOURCES = {"activity": ["hapt", "motionsense"], "sleep": ["ucddb:ucddb018,ucddb022"]}

@@ -20,10 +20,10 @@ from table import Row, format_row, row
 from physiostream.model import ancr
 from physiostream.model.architecture import Architecture
 from physiostream.model.bundle import Bundle
-from physiostream.model.cuda import full_precision
-from physiostream.model.device import pick_device
 from physiostream.model.engine import Engine
-from physiostream.model.network import Network
+from physiostream.model.nn.cuda import full_precision
+from physiostream.model.nn.device import pick_device
+from physiostream.model.nn.network import Network
 
 RECIPES = Path(__file__).parents[1] / "training" / "recipes"
 TARGETS = {"sleep": 100, "activity": 50}

@@ -12,7 +12,7 @@ from offline import write_night
 from table import Row, row
 
 from physiostream.api import Client, Labeller
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka.settings import Kafka
 from support.processes import run
 from support.records import Publisher, label
 from support.signals import simulated

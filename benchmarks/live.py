@@ -15,13 +15,13 @@ from confluent_kafka import OFFSET_END, TopicPartition
 from load import Load, fill, stream_live
 from table import Row, row
 
-from physiostream.stream.chunk import encode_binary
 from physiostream.stream.client import Client
-from physiostream.stream.kafka import NO_SECURITY, Kafka
-from physiostream.stream.messages import Correction
-from physiostream.stream.reader import Reader, open_consumer
-from physiostream.stream.topics import PARTITIONS, SETTINGS, create_topics
-from physiostream.stream.writer import Writer
+from physiostream.stream.kafka.reader import Reader, open_consumer
+from physiostream.stream.kafka.settings import NO_SECURITY, Kafka
+from physiostream.stream.kafka.topics import PARTITIONS, SETTINGS, create_topics
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages.chunk import encode_binary
+from physiostream.stream.messages.records import Correction
 from support.processes import COMMAND, kafka_options, wait_until, worker
 from support.signals import chunk, chunks, simulated
 

@@ -8,11 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from physiostream.model.task import Task, load_task
-from physiostream.stream.chunk import Chunk, encode_binary, encode_json
-from physiostream.stream.grid import Grid
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.subscription import Subscription
-from physiostream.stream.writer import Writer
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.subscription import Subscription
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages.chunk import Chunk, encode_binary, encode_json
+from physiostream.stream.windowing.grid import Grid
 from support.signals import chunk, simulated
 
 LOOP_SECONDS = 600

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from physiostream.stream.embedded import embedded_broker
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka.embedded import embedded_broker
+from physiostream.stream.kafka.settings import Kafka
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browser import chromium, tab

@@ -13,7 +13,7 @@ import numpy as np
 from table import Row, row
 
 from physiostream.cli.main import main
-from physiostream.stream.kafka import NO_SECURITY, Kafka
+from physiostream.stream.kafka.settings import NO_SECURITY, Kafka
 from support.processes import run
 from support.signals import simulated
 

@@ -14,8 +14,8 @@ from scipy import signal as dsp
 
 from physiostream.model.task import load_task
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth import window_truth
-from physiostream.stream.messages import Label
+from physiostream.replay.truth.intervals import window_truth
+from physiostream.stream.messages.records import Label
 from support.bad_signals import bad_eeg, bad_motion, hum
 from support.signals import chunk, label
 

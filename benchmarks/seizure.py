@@ -18,7 +18,7 @@ from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
 from physiostream.stream.core import Core
 from physiostream.stream.offline import cut_windows
-from physiostream.training.corpus import open_entries
+from physiostream.training.data.corpus import open_entries
 from physiostream.training.recipe import Recipe, load_recipe
 
 Score = Callable[[Recording], np.ndarray]

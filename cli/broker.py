@@ -4,7 +4,7 @@ import argparse
 import logging
 
 from physiostream.cli.options import stop_on_signals
-from physiostream.stream.embedded import embedded_broker
+from physiostream.stream.kafka.embedded import embedded_broker
 
 log = logging.getLogger(__name__)
 

@@ -19,7 +19,7 @@ from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
 from physiostream.model.errors import UserError
 from physiostream.model.task import load_task
-from physiostream.stream.messages import Label
+from physiostream.stream.messages.records import Label
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 

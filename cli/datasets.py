@@ -4,7 +4,7 @@ import argparse
 import textwrap
 
 from physiostream.model.errors import UserError
-from physiostream.replay.datasets import DATASETS, cache_folder, fetch, own_copy
+from physiostream.replay.datasets.catalogue import DATASETS, cache_folder, fetch, own_copy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -20,8 +20,8 @@ from physiostream.model.task import load_task
 from physiostream.replay.pacing import Feed, play
 from physiostream.replay.simulator import simulate
 from physiostream.stream.client import Client
-from physiostream.stream.embedded import embedded_broker
-from physiostream.stream.kafka import NO_SECURITY, Kafka
+from physiostream.stream.kafka.embedded import embedded_broker
+from physiostream.stream.kafka.settings import NO_SECURITY, Kafka
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> None:
         kafka = Kafka(stack.enter_context(embedded_broker()), "", NO_SECURITY)
         log.info("Embedded broker at %s; starting a worker...", kafka.broker)
         worker = stack.enter_context(_worker(kafka, model_from(args) if args.source else None))
-        from physiostream.stream.monitor.server import serve
+        from physiostream.web.monitor.server import serve
 
         url = stack.enter_context(serve(kafka, port=0))
         _wait_until_ready(worker, stop)

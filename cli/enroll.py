@@ -16,8 +16,8 @@ from physiostream.cli.source_options import (
 )
 from physiostream.model.errors import UserError
 from physiostream.model.task import MANIFEST, Task
-from physiostream.replay.truth import class_of
-from physiostream.stream.events import UNKNOWN
+from physiostream.replay.truth.intervals import class_of
+from physiostream.stream.labelling.events import UNKNOWN
 
 log = logging.getLogger(__name__)
 

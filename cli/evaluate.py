@@ -11,7 +11,7 @@ from physiostream.cli.options import positive
 from physiostream.cli.recipe_options import add_data_options, recipe_from
 from physiostream.model.errors import UserError
 from physiostream.model.task import find_bundle, load_task, read_manifest
-from physiostream.training.splits import FOLDS, matching
+from physiostream.training.data.splits import FOLDS, matching
 
 log = logging.getLogger(__name__)
 
@@ -61,10 +61,10 @@ def run(args: argparse.Namespace) -> None:
     recipe = recipe_from(args, base)
 
     from physiostream.model.bundle import load_bundle
-    from physiostream.model.device import pick_device
-    from physiostream.training import report
-    from physiostream.training.corpus import open_entries
-    from physiostream.training.evaluation import Conditions, evaluate, role_of
+    from physiostream.model.nn.device import pick_device
+    from physiostream.training.data.corpus import open_entries
+    from physiostream.training.evaluate import report
+    from physiostream.training.evaluate.evaluation import Conditions, evaluate, role_of
     from physiostream.training.jobs import fold_bundles
 
     try:
@@ -94,6 +94,6 @@ def run(args: argparse.Namespace) -> None:
     figures = report.summary(results, recipe.task.classes, name)
     print(orjson.dumps(figures).decode() if args.format == "json" else report.as_text(figures))
     if args.out:
-        from physiostream.training.plots import draw
+        from physiostream.training.evaluate.plots import draw
 
         log.info("drew %d pictures in %s", len(draw(results, recipe.task, args.out)), args.out)

@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from physiostream.cli.options import add_kafka_options, kafka_from
 from physiostream.model.errors import UserError
 from physiostream.stream.client import Client
-from physiostream.stream.messages import Correction
+from physiostream.stream.messages.records import Correction
 
 log = logging.getLogger(__name__)
 

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from physiostream.stream.monitor.server import serve
+    from physiostream.web.monitor.server import serve
 
     token = os.environ.get("PHYSIOSTREAM_MONITOR_TOKEN") or None
     if args.token_file:

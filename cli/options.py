@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka.settings import Kafka
 
 Number = TypeVar("Number", int, float)
 

@@ -13,9 +13,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     recipe = recipe_from(args, args.task)
 
-    from physiostream.model.device import pick_device
+    from physiostream.model.nn.device import pick_device
     from physiostream.training.jobs import pretrain_job
-    from physiostream.training.pretrained import DESCRIPTION
+    from physiostream.training.pretrain.pretrained import DESCRIPTION
 
     folder = free_folder(args, Path("encoders", recipe.name), DESCRIPTION)
     pretrain_job(recipe, folder, pick_device(args.device))

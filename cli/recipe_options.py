@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from physiostream.cli.options import positive
 from physiostream.model.errors import UserError
+from physiostream.training.data.splits import SPLITS
 from physiostream.training.recipe import Data, Recipe, Table, load_recipe, shipped_recipes
-from physiostream.training.splits import SPLITS
 
 
 def add_data_options(parser: argparse.ArgumentParser) -> None:

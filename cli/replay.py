@@ -17,8 +17,8 @@ from physiostream.model.errors import UserError
 from physiostream.model.task import find_bundle, load_task, read_manifest
 from physiostream.replay.pacing import Feed, play
 from physiostream.replay.scorer import Scorer, caveats
-from physiostream.stream.chunk import Chunk
 from physiostream.stream.client import Client
+from physiostream.stream.messages.chunk import Chunk
 
 _BAR = "{desc}{percentage:3.0f}%|{bar}| {n:.0f}/{total:.0f} s of signal [{elapsed}<{remaining}]"
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task, load_task, shipped_tasks
-from physiostream.replay.choice import choose_model
 from physiostream.replay.excerpt import Excerpt
+from physiostream.replay.files.choice import choose_model
 from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
 

@@ -33,9 +33,9 @@ def run(args: argparse.Namespace) -> None:
     recipe = recipe_from(args, args.task, *settings)
     folder = free_folder(args, Path("models", recipe.name), MANIFEST)
 
-    from physiostream.model.device import pick_device
+    from physiostream.model.nn.device import pick_device
     from physiostream.training.jobs import train_job
-    from physiostream.training.pretrained import load_pretrained
+    from physiostream.training.pretrain.pretrained import load_pretrained
 
     encoder = None if args.encoder in (None, "none") else load_pretrained(Path(args.encoder))
     bundle = train_job(recipe, folder, pick_device(args.device), encoder)

@@ -12,7 +12,7 @@ from confluent_kafka import KafkaException
 from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
 from physiostream.model.errors import UserError
 from physiostream.model.task import load_task, shipped_tasks
-from physiostream.stream.windower import Limits
+from physiostream.stream.windowing.windower import Limits
 from physiostream.stream.worker.settings import HTTP_PORT, Settings
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     import torch
 
     from physiostream.model.engine import Engine
-    from physiostream.stream.labeller import Labeller
+    from physiostream.stream.labelling.labeller import Labeller
     from physiostream.stream.worker.run import run_worker
 
     # A worker is one core; more cores are more workers.

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from physiostream.model.architecture import Architecture
 from physiostream.model.errors import UserError
-from physiostream.model.network import Network
+from physiostream.model.nn.network import Network
 from physiostream.model.task import BUNDLE_VERSION, MANIFEST, Task, find_bundle, read_manifest
 
 WEIGHTS = "weights.safetensors"

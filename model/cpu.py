@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from physiostream.model.bundle import Bundle
-from physiostream.model.export import export
+from physiostream.model.nn.export import export
 from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
 

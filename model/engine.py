@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from physiostream.model.bundle import Bundle, load_bundle
 from physiostream.model.cpu import CpuRunner, one_thread
-from physiostream.model.cuda import CudaRunner, Gpu
-from physiostream.model.device import pick_device
+from physiostream.model.nn.cuda import CudaRunner, Gpu
+from physiostream.model.nn.device import pick_device
 from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
 

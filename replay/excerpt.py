@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth import EPOCH_SECONDS
-from physiostream.stream.chunk import Layout
-from physiostream.stream.routes import find_routes
+from physiostream.replay.truth.intervals import EPOCH_SECONDS
+from physiostream.stream.messages.chunk import Layout
+from physiostream.stream.windowing.routes import find_routes
 
 _log = logging.getLogger(__name__)
 

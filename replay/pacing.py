@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
-from physiostream.stream.chunk import Chunk
+from physiostream.stream.messages.chunk import Chunk
 
 CHUNK_WALL_SECONDS = 0.1
 """How often a paced feed sends, whatever its speed."""

@@ -11,9 +11,9 @@ import numpy as np
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats, Task
-from physiostream.replay.truth import EPOCH_SECONDS, STAGES, Interval, spans_by_class
-from physiostream.stream.chunk import Chunk, Layout
-from physiostream.stream.grid import Grid
+from physiostream.replay.truth.intervals import EPOCH_SECONDS, STAGES, Interval, spans_by_class
+from physiostream.stream.messages.chunk import Chunk, Layout
+from physiostream.stream.windowing.grid import Grid
 
 MAX_CHUNK_BYTES = 200_000
 SLEEP_MARGIN_SECONDS = 30 * 60

@@ -12,11 +12,11 @@ import numpy as np
 from physiostream.model.errors import UserError
 from physiostream.replay.pacing import Feed
 from physiostream.replay.recording import Recording
-from physiostream.replay.score import score
-from physiostream.replay.truth import window_truth
-from physiostream.stream.chunk import Chunk
-from physiostream.stream.grid import Grid
-from physiostream.stream.messages import Label
+from physiostream.replay.truth.intervals import window_truth
+from physiostream.replay.truth.score import score
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.records import Label
+from physiostream.stream.windowing.grid import Grid
 
 
 @dataclass

@@ -10,16 +10,26 @@ from pathlib import Path
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.replay import datasets
-from physiostream.replay.choice import Choice
-from physiostream.replay.edf import edf_signal
-from physiostream.replay.edf_file import EdfFile, is_edf
-from physiostream.replay.files import File, blaming, list_files
-from physiostream.replay.label_files import own_annotations, read_truth
-from physiostream.replay.pairing import EDF_SUFFIXES, TEXT_SUFFIXES, label_files_of, pair_files
-from physiostream.replay.public import is_motionsense, public_recordings, subject_of, truth_in_name
+from physiostream.replay.datasets import catalogue as datasets
+from physiostream.replay.datasets.layouts import (
+    is_motionsense,
+    public_recordings,
+    subject_of,
+    truth_in_name,
+)
+from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.edf import edf_signal
+from physiostream.replay.files.edf_file import EdfFile, is_edf
+from physiostream.replay.files.pairing import (
+    EDF_SUFFIXES,
+    TEXT_SUFFIXES,
+    label_files_of,
+    pair_files,
+)
+from physiostream.replay.files.paths import File, blaming, list_files
 from physiostream.replay.recording import Recording, Signal
-from physiostream.replay.truth import Interval, Start
+from physiostream.replay.truth.intervals import Interval, Start
+from physiostream.replay.truth.label_files import own_annotations, read_truth
 
 
 def open_recordings(
@@ -103,7 +113,7 @@ def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -
             if opened := edf():
                 return edf_signal(opened, choice)
             # polars takes a tenth of a second to import, which an EDF file need not pay.
-            from physiostream.replay.text_signal import text_signal
+            from physiostream.replay.files.text_signal import text_signal
 
             return text_signal(file, choice)
 

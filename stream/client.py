@@ -9,22 +9,22 @@ import msgspec
 from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
-from physiostream.stream.chunk import (
+from physiostream.stream.kafka.embedded import Pacer, fetch_wait_ms
+from physiostream.stream.kafka.hashing import murmur2_partition
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.subscription import Record, Subscription
+from physiostream.stream.kafka.topics import INPUTS, create_topics
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages.chunk import (
     MAX_MESSAGE_BYTES,
     Chunk,
     encode_binary,
     encode_json,
     stream_id,
 )
-from physiostream.stream.embedded import Pacer, fetch_wait_ms
-from physiostream.stream.hashing import murmur2_partition
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.messages import Correction, Event, Label, Rejection
+from physiostream.stream.messages.records import Correction, Event, Label, Rejection
 from physiostream.stream.publisher import Publisher
-from physiostream.stream.reader import Reader
-from physiostream.stream.subscription import Record, Subscription
-from physiostream.stream.topics import INPUTS, create_topics
-from physiostream.stream.writer import Writer
 
 Encoding = Literal["binary", "json"]
 _LATEST_REJECTIONS = 10_000

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from physiostream.model.task import DEFAULT_TASKS
-from physiostream.stream.chunk import Chunk
-from physiostream.stream.labeller import Labeller
-from physiostream.stream.messages import Label
-from physiostream.stream.windower import Window, Windower
+from physiostream.stream.labelling.labeller import Labeller
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.records import Label
+from physiostream.stream.windowing.windower import Window, Windower
 
 if TYPE_CHECKING:
     from physiostream.model.engine import Engine

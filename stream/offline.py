@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
-from physiostream.stream.chunk import Chunk
-from physiostream.stream.messages import Status
-from physiostream.stream.prepare import prepare
-from physiostream.stream.windower import Windower
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.records import Status
+from physiostream.stream.signals.prepare import prepare
+from physiostream.stream.windowing.windower import Windower
 
 
 @dataclass(frozen=True)

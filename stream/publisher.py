@@ -8,7 +8,7 @@ from typing import Self
 
 from numpy.typing import ArrayLike
 
-from physiostream.stream.chunk import Chunk, Layout, interleave
+from physiostream.stream.messages.chunk import Chunk, Layout, interleave
 
 
 class Publisher:

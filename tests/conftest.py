@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from physiostream.stream.embedded import embedded_broker
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka.embedded import embedded_broker
+from physiostream.stream.kafka.settings import Kafka
 from support.apache import ApacheKafka
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

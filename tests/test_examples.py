@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from physiostream.stream.client import Client
-from physiostream.stream.messages import Event
+from physiostream.stream.messages.records import Event
 from support.processes import take, wait_until, worker
 
 ROOT = Path(__file__).parents[1]

@@ -15,9 +15,9 @@ from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth import class_of, window_truth
+from physiostream.replay.truth.intervals import class_of, window_truth
 from physiostream.stream.offline import cut_windows
-from physiostream.training.readout import build_dictionary, code
+from physiostream.training.tune.readout import build_dictionary, code
 
 log = logging.getLogger(__name__)
 

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from physiostream.model.bundle import Bundle
 from physiostream.model.errors import UserError
-from physiostream.training.corpus import Corpus, Entry, open_entries, read_corpus
+from physiostream.training.data.corpus import Corpus, Entry, open_entries, read_corpus
+from physiostream.training.data.splits import Sides, divide, folds, matching
 from physiostream.training.loop import Run
 from physiostream.training.pipeline import count_labels, start_run, train
-from physiostream.training.pretrained import Pretrained
-from physiostream.training.pretraining import check_toolbox, pretrain
+from physiostream.training.pretrain.pretrained import Pretrained
+from physiostream.training.pretrain.pretraining import check_toolbox, pretrain
 from physiostream.training.recipe import ContextTuning, Readout, Recipe, Tuning
-from physiostream.training.splits import Sides, divide, folds, matching
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,15 @@ from torch import Tensor
 
 from physiostream.model.bundle import Bundle, Calibration, Dictionary
 from physiostream.model.errors import UserError
-from physiostream.model.network import Network
-from physiostream.training import readout, streams
-from physiostream.training.corpus import UNLABELLED, Corpus
+from physiostream.model.nn.network import Network
+from physiostream.training.data.corpus import UNLABELLED, Corpus
+from physiostream.training.data.splits import Sides
 from physiostream.training.loop import Run
-from physiostream.training.pretrained import Pretrained
+from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.recipe import Recipe, recipe_fields
-from physiostream.training.splits import Sides
-from physiostream.training.tuning import tune_encoder
+from physiostream.training.tune import context as streams
+from physiostream.training.tune import readout
+from physiostream.training.tune.encoder import tune_encoder
 
 log = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ import orjson
 import torch
 
 from physiostream.model.engine import Engine
-from physiostream.stream.chunk import decode_chunk
-from physiostream.stream.grid import Grid
-from physiostream.stream.prepare import prepare
+from physiostream.stream.messages.chunk import decode_chunk
+from physiostream.stream.signals.prepare import prepare
+from physiostream.stream.windowing.grid import Grid
 
 
 class Plain:

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 
 import msgspec
 
-from physiostream.stream.chunk import check_version
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.reader import Reader
-from physiostream.stream.windower import State
-from physiostream.stream.writer import Writer
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages.chunk import check_version
+from physiostream.stream.windowing.windower import State
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,17 @@ from confluent_kafka import KafkaException, Message
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.stream import corrections, messages
-from physiostream.stream.chunk import check_version, stream_id
-from physiostream.stream.corrections import Edit, PersonalAtom, encode_edit
-from physiostream.stream.hashing import crc32_partition, murmur2_partition
-from physiostream.stream.messages import Correction, Rejection
-from physiostream.stream.reader import Reader, offset_of, open_consumer
+from physiostream.stream.kafka.hashing import crc32_partition, murmur2_partition
+from physiostream.stream.kafka.reader import Reader, offset_of, open_consumer
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages import edits as corrections
+from physiostream.stream.messages import records as messages
+from physiostream.stream.messages.chunk import check_version, stream_id
+from physiostream.stream.messages.edits import Edit, PersonalAtom, encode_edit
+from physiostream.stream.messages.records import Correction, Rejection
 from physiostream.stream.worker.group import SESSION_SECONDS
 from physiostream.stream.worker.history import Entry, History
 from physiostream.stream.worker.settings import Settings
-from physiostream.stream.writer import Writer
 
 log = logging.getLogger(__name__)
 

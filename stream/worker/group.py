@@ -12,10 +12,10 @@ from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord
 from aiokafka.errors import KafkaError
 
 from physiostream.model.task import DEFAULT_TASKS, Task
-from physiostream.stream.embedded import fetch_wait_ms
-from physiostream.stream.reader import Reader
-from physiostream.stream.topics import INPUTS
-from physiostream.stream.windower import Windower
+from physiostream.stream.kafka.embedded import fetch_wait_ms
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.topics import INPUTS
+from physiostream.stream.windowing.windower import Windower
 from physiostream.stream.worker.checkpoints import Checkpoint, Store, encode_checkpoint
 from physiostream.stream.worker.partition import Partition
 from physiostream.stream.worker.settings import Settings

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from physiostream.stream.hashing import murmur2_partition
-from physiostream.stream.reader import Reader
+from physiostream.stream.kafka.hashing import murmur2_partition
+from physiostream.stream.kafka.reader import Reader
 
 VERSION = 1
 _SLAB = 4096

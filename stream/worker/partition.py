@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from aiokafka import ConsumerRecord, TopicPartition
 
 from physiostream.model.errors import UserError
-from physiostream.stream import corrections
-from physiostream.stream.chunk import decode_chunk, stream_id
-from physiostream.stream.messages import Rejection
-from physiostream.stream.windower import Window, Windower
+from physiostream.stream.messages import edits as corrections
+from physiostream.stream.messages.chunk import decode_chunk, stream_id
+from physiostream.stream.messages.records import Rejection
+from physiostream.stream.windowing.windower import Window, Windower
 
 log = logging.getLogger(__name__)
 

@@ -22,15 +22,15 @@ import msgspec
 from faust.app.base import BootStrategy
 from mode import CrashingSupervisor
 
-from physiostream.stream.labeller import Labeller, Outcome
-from physiostream.stream.messages import Rejection
-from physiostream.stream.windower import Window
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.labelling.labeller import Labeller, Outcome
+from physiostream.stream.messages.records import Rejection
+from physiostream.stream.windowing.windower import Window
 from physiostream.stream.worker import history
 from physiostream.stream.worker.group import Fetched, Group
 from physiostream.stream.worker.health import Metrics
 from physiostream.stream.worker.partition import Partition
 from physiostream.stream.worker.settings import Settings
-from physiostream.stream.writer import Writer
 
 _encode = msgspec.json.Encoder().encode
 # A fetch with this many records shows a busy worker, which gains by letting the next one grow.

@@ -12,8 +12,8 @@ from typing import Any
 from aiokafka.errors import KafkaError
 
 from physiostream.model.errors import UserError
-from physiostream.stream.labeller import Labeller
-from physiostream.stream.topics import SETTINGS, check_topics, create_topics
+from physiostream.stream.kafka.topics import SETTINGS, check_topics, create_topics
+from physiostream.stream.labelling.labeller import Labeller
 from physiostream.stream.worker.feedback import Router
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.health import Metrics, Progress, serve_health

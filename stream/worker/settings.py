@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.topics import PARTITIONS
-from physiostream.stream.windower import Limits
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.topics import PARTITIONS
+from physiostream.stream.windowing.windower import Limits
 
 HTTP_PORT = 9464
 

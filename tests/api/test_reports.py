@@ -11,9 +11,9 @@ from physiostream.api.plots import spectrogram
 from physiostream.api.summary import summarise, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
-from physiostream.replay.edf_file import EdfFile
+from physiostream.replay.files.edf_file import EdfFile
 from physiostream.replay.recording import Recording, Signal
-from physiostream.stream.messages import Label
+from physiostream.stream.messages.records import Label
 from support.recordings import ACTIVITY, SEIZURE, SLEEP, UNIX_START
 
 

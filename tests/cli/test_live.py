@@ -12,10 +12,10 @@ import pytest
 
 from physiostream.model.task import load_task
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth import window_truth
+from physiostream.replay.truth.intervals import window_truth
 from physiostream.stream.client import Client
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.messages import Label
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.messages.records import Label
 from support.processes import COMMAND, run, take, wait_until, worker
 from support.signals import assert_same, simulated
 

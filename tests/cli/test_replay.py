@@ -7,7 +7,7 @@ import pytest
 
 from physiostream.replay.scorer import caveats
 from physiostream.stream.client import Client
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka.settings import Kafka
 from support.processes import COMMAND, kafka_options, run, wait_until, worker
 from support.recordings import (
     SLEEP,

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from physiostream.cli.main import main
-from physiostream.replay import datasets
+from physiostream.replay.datasets import catalogue as datasets
 from support.lessons import write_folder
 
 

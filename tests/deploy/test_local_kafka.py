@@ -6,7 +6,7 @@ import sys
 import psutil
 import pytest
 
-from physiostream.stream.kafka import Kafka
+from physiostream.stream.kafka.settings import Kafka
 from support.apache import SCRIPT
 
 

@@ -10,7 +10,7 @@ import torch
 from physiostream.model.ancr import Ancr
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.export import export
+from physiostream.model.nn.export import export
 from physiostream.model.task import shipped_tasks
 from support.bundles import random_bundle
 from support.windows import simulated_windows

@@ -11,7 +11,7 @@ from physiostream.model.bundle import load_bundle
 from physiostream.model.engine import Engine
 from physiostream.model.task import SHIPPED, read_manifest, shipped_tasks
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth import window_truth
+from physiostream.replay.truth.intervals import window_truth
 from physiostream.stream.offline import cut_windows
 from physiostream.training.recipe import load_recipe
 

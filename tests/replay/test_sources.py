@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 from physiostream.model.errors import UserError
-from physiostream.replay.datasets import DATASETS, cache_folder, matcher
+from physiostream.replay.datasets.catalogue import DATASETS, cache_folder, matcher
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth import window_truth
+from physiostream.replay.truth.intervals import window_truth
 from support.recordings import (
     ACTIVITY,
     IMU,

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from physiostream.model.errors import UserError
-from physiostream.stream.chunk import decode_chunk, encode_binary, encode_json
 from physiostream.stream.core import Core
-from physiostream.stream.windower import State, Windower
+from physiostream.stream.messages.chunk import decode_chunk, encode_binary, encode_json
+from physiostream.stream.windowing.windower import State, Windower
 from support.signals import assert_same, chunk, chunks, engine, label, simulated
 
 FEEDS = st.sampled_from(

@@ -4,7 +4,7 @@ import torch
 
 from physiostream.model.architecture import Architecture
 from physiostream.model.bundle import Bundle, Calibration, Dictionary
-from physiostream.model.network import Network
+from physiostream.model.nn.network import Network
 from physiostream.model.task import Task
 
 TASK = Task("toy", "accel", ("x", "y", "z"), ("g",) * 3, 50.0, 25.0, 128, 64, ("a", "b", "c"))

@@ -6,7 +6,7 @@ import edfio
 import numpy as np
 import torch
 
-from physiostream.training.corpus import Corpus
+from physiostream.training.data.corpus import Corpus
 from physiostream.training.recipe import Data, load_recipe
 
 RATE, BOUT_SECONDS = 64, 20

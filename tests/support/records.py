@@ -7,8 +7,8 @@ import numpy as np
 from confluent_kafka import Producer
 
 from physiostream.model.task import load_task
-from physiostream.stream.chunk import Chunk, encode_binary
-from physiostream.stream.messages import VERSION, Label, label_id
+from physiostream.stream.messages.chunk import Chunk, encode_binary
+from physiostream.stream.messages.records import VERSION, Label, label_id
 
 TASKS = {name: load_task(name) for name in ("sleep", "seizure", "activity")}
 

@@ -8,8 +8,8 @@ from scipy import signal as dsp
 from physiostream.model.engine import Engine
 from physiostream.model.task import load_task
 from physiostream.replay.simulator import simulate
-from physiostream.stream.chunk import Chunk
 from physiostream.stream.core import Core
+from physiostream.stream.messages.chunk import Chunk
 
 TASKS = ("sleep", "seizure", "activity", "activity-imu")
 

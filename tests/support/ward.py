@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
-from physiostream.stream.chunk import encode_binary, encode_json
-from physiostream.stream.grid import Grid
-from physiostream.stream.hashing import crc32_partition, murmur2_partition
-from physiostream.stream.messages import Event, Label
-from physiostream.stream.reader import open_consumer
-from physiostream.stream.writer import Writer
+from physiostream.stream.kafka.hashing import crc32_partition, murmur2_partition
+from physiostream.stream.kafka.reader import open_consumer
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages.chunk import encode_binary, encode_json
+from physiostream.stream.messages.records import Event, Label
+from physiostream.stream.windowing.grid import Grid
 from support.signals import chunk, engine, simulated
 
 PARTITIONS = 6

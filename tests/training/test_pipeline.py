@@ -7,11 +7,12 @@ import torch
 
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.training import loop, streams
-from physiostream.training.corpus import UNLABELLED, Corpus
+from physiostream.training import loop
+from physiostream.training.data.corpus import UNLABELLED, Corpus
+from physiostream.training.data.splits import Sides
 from physiostream.training.pipeline import start_run, train
-from physiostream.training.pretraining import pretrain
-from physiostream.training.splits import Sides
+from physiostream.training.pretrain.pretraining import pretrain
+from physiostream.training.tune import context as streams
 from support.lessons import corpus_of, recipe_with
 
 CPU = torch.device("cpu")

@@ -2,11 +2,11 @@ import pytest
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from physiostream.model.encoder import Encoder
 from physiostream.model.errors import UserError
-from physiostream.training.pretraining import check_toolbox
+from physiostream.model.nn.encoder import Encoder
+from physiostream.training.data.splits import SPLITS, divide, folds
+from physiostream.training.pretrain.pretraining import check_toolbox
 from physiostream.training.recipe import Split, load_recipe, shipped_recipes
-from physiostream.training.splits import SPLITS, divide, folds
 
 CASSETTE = [f"sleep-edf:{n:02}" for n in range(83) if n not in (39, 68, 69, 78, 79)]
 SLEEP_EDF = [*CASSETTE, *(f"sleep-edf:T{n:02}" for n in range(1, 23))]

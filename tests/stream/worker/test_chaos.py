@@ -8,13 +8,13 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from physiostream.stream.chunk import decode_chunk
 from physiostream.stream.client import Client
 from physiostream.stream.core import Core
-from physiostream.stream.corrections import MAGIC, decode_edit
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.messages import Correction, Event, Label
-from physiostream.stream.reader import Reader
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.messages.chunk import decode_chunk
+from physiostream.stream.messages.edits import MAGIC, decode_edit
+from physiostream.stream.messages.records import Correction, Event, Label
 from support.admin import set_topic
 from support.apache import ApacheKafka
 from support.processes import Worker, wait_until

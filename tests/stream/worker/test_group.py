@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from physiostream.stream.topics import SETTINGS, create_topics
+from physiostream.stream.kafka.topics import SETTINGS, create_topics
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.settings import Settings
 

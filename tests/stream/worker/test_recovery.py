@@ -9,10 +9,10 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from physiostream.model.bundle import load_bundle
 from physiostream.stream.client import Client
-from physiostream.stream.hashing import murmur2_partition
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.messages import Correction
-from physiostream.stream.reader import Reader
+from physiostream.stream.kafka.hashing import murmur2_partition
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.messages.records import Correction
 from support.admin import delete_before, set_topic
 from support.apache import ApacheKafka
 from support.processes import Worker, run, take, wait_until, worker

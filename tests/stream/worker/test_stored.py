@@ -7,10 +7,11 @@ import pytest
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import load_task
-from physiostream.stream.chunk import Chunk
-from physiostream.stream.reader import Reader
-from physiostream.stream.topics import create_topics
-from physiostream.stream.windower import State, Windower
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.topics import create_topics
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.windowing.windower import State, Windower
 from physiostream.stream.worker import history
 from physiostream.stream.worker.checkpoints import (
     Checkpoint,
@@ -18,7 +19,6 @@ from physiostream.stream.worker.checkpoints import (
     decode_checkpoint,
     encode_checkpoint,
 )
-from physiostream.stream.writer import Writer
 
 VERSION_1 = Path(__file__).with_name("checkpoint-v1.bin").read_bytes()
 

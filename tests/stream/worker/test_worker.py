@@ -11,10 +11,10 @@ import pytest
 from confluent_kafka import Producer
 
 from physiostream.model.errors import UserError
-from physiostream.stream.chunk import encode_binary
 from physiostream.stream.client import Client
-from physiostream.stream.kafka import Kafka
-from physiostream.stream.messages import Correction
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.messages.chunk import encode_binary
+from physiostream.stream.messages.records import Correction
 from support.processes import run, take, wait_until, worker
 from support.signals import assert_same, chunk, chunks, label, simulated
 

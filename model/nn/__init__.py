@@ -1,0 +1,1 @@
+"""All of the model that needs torch: the network, its export, and the GPU runner."""

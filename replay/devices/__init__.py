@@ -1,0 +1,1 @@
+"""Live devices: Lab Streaming Layer, and clocks for stamped samples."""

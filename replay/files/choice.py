@@ -1,0 +1,84 @@
+"""Which channels of a file a task reads, and in which units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Task, load_task, shipped_tasks
+from physiostream.stream.signals.channels import find_channel, pick_channels
+from physiostream.stream.signals.units import UNITS, canonical_unit, conversion
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A task, and what the user said of the file. What the user says wins over the file."""
+
+    task: Task
+    channel: str | None = None
+    """One name, or as many as the task has channels, joined by commas. So is `unit`."""
+    unit: str | None = None
+    rate: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.rate is not None and not 0 < self.rate < float("inf"):
+            raise UserError(f"--rate must be a positive number of Hz, not {self.rate:g}")
+
+    def pick(self, names: Sequence[str]) -> tuple[int, ...]:
+        """Return the positions of the task's channels among `names`."""
+        if self.channel is None:
+            return pick_channels(self.task, names)
+        count = len(self.task.channels)
+        wanted = [self.channel] if count == 1 else self.channel.split(",")
+        if len(wanted) != count:
+            raise UserError(
+                f"task {self.task.name} reads {count} channels ({' '.join(self.task.channels)}): "
+                "give --channel that many names, in that order, joined by commas"
+            )
+        return tuple(find_channel(name.strip(), names) for name in wanted)
+
+    def units(self, names: Sequence[str], stated: Sequence[str]) -> tuple[str, ...]:
+        """Return the unit of each picked channel, given what the file states, which may be ""."""
+        units = []
+        for name, own, needed in zip(names, stated, self.task.units, strict=True):
+            unit = self.unit_for(needed) or canonical_unit(own)
+            if unit is None:
+                fitting = " or ".join(
+                    each for each in UNITS if _quantity(each) == _quantity(needed)
+                )
+                fault = f"the unknown unit {own!r}" if own else "no unit"
+                raise UserError(f"channel {name!r} has {fault}: give --unit {fitting}")
+            conversion(unit, needed)
+            units.append(unit)
+        return tuple(units)
+
+    def unit_for(self, needed: str) -> str | None:
+        """Return the user's unit for the quantity that `needed` measures, if they gave one."""
+        given = [] if self.unit is None else self.unit.split(",")
+        quantities = {_quantity(unit): unit for unit in self.task.units}
+        for spelling in given:
+            conversion(spelling, quantities.get(_quantity(spelling), needed))
+        fitting = (unit for unit in given if _quantity(unit) == _quantity(needed))
+        return canonical_unit(next(fitting, ""))
+
+    def chunk_names(self, names: Sequence[str]) -> tuple[str, ...]:
+        """Return names under which a worker finds the picked channels again."""
+        try:
+            found = pick_channels(self.task, names) == tuple(range(len(names)))
+        except UserError:
+            found = False
+        return tuple(name[:64] for name in names) if found else self.task.channels
+
+
+def choose_model(task: str | None, model: str | Path | None) -> str | Path:
+    """Return the model that a task's name, a model, or both stand for."""
+    if task and model and (served := load_task(model).name) != task:
+        raise UserError(f"model {model} is for task {served}, not {task}: leave --task out")
+    if chosen := model or task:
+        return chosen
+    raise UserError(f"say what to label: --task {' or '.join(shipped_tasks())}, or a --model")
+
+
+def _quantity(spelling: str) -> str:
+    unit = canonical_unit(spelling)
+    return UNITS[unit][0] if unit else ""

@@ -1,0 +1,108 @@
+"""The signal that a task reads from an EDF, EDF+ or BDF file."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Floats
+from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.edf_file import EdfFile
+from physiostream.replay.recording import Signal
+
+_MAX_BLOCK_SAMPLES = 1 << 18
+
+
+def edf_signal(edf: EdfFile, choice: Choice) -> Signal:
+    picked, notes = _pick(edf, choice)
+    names = [edf.labels[n] for n in picked]
+    units = choice.units(names, [edf.units[n] for n in picked])
+    per_record = edf.samples_per_record[picked[0]]
+    if any(edf.samples_per_record[n] != per_record for n in picked):
+        raise UserError(f"channels {names} differ in rate: name others with --channel")
+    if not edf.record_seconds > 0:
+        raise UserError("the header gives its records no duration, so the rate is unknown")
+    own_rate = round(per_record / edf.record_seconds, 9)
+    records = edf.records
+    # Bytes after the stated records are not known to be samples, unless they are whole records.
+    if edf.spare_bytes and 0 < edf.stated_records < records:
+        records = edf.stated_records
+    starts, first_records = _runs(edf, records, per_record, own_rate)
+    counts = np.diff([*first_records, records]).tolist()
+    runs = tuple((start, start + n * per_record) for start, n in zip(starts, counts, strict=True))
+
+    def read(start: int, stop: int) -> Floats:
+        run = bisect_right(starts, start) - 1
+        record, skip = divmod(start - starts[run], per_record)
+        record += first_records[run]
+        end = record - (start - stop - skip) // per_record
+        rows = [edf.samples(n, record, end)[skip : skip + stop - start] for n in picked]
+        return np.array(rows, np.float32)
+
+    if len(runs) > 1:
+        missing = (runs[-1][1] - records * per_record) / own_rate
+        notes.append(f"the recording was paused {len(runs) - 1} time(s), for {missing:g} s in all")
+    return Signal(
+        choice.rate or own_rate,
+        choice.chunk_names(names),
+        units,
+        runs,
+        read,
+        edf.time,
+        edf.clock,
+        surrogate="surrogate" in edf.transducers[picked[0]].lower(),
+        notes=(*notes, *_losses(edf, records)),
+        block=min(_MAX_BLOCK_SAMPLES, edf.block_records * per_record),
+    )
+
+
+def _pick(edf: EdfFile, choice: Choice) -> tuple[list[int], list[str]]:
+    signals = [
+        n
+        for n, label in enumerate(edf.labels)
+        if n not in edf.annotation_signals and not (edf.is_bdf and label.lower() == "status")
+        if edf.samples_per_record[n]
+    ]
+    if not signals:
+        raise UserError("it holds annotations and no signal: name the recording's own file")
+    picked = [signals[n] for n in choice.pick([edf.labels[n] for n in signals])]
+    for n in picked:
+        if not edf.is_calibrated(n):
+            raise UserError(
+                f"channel {edf.labels[n]!r} has no usable range in the header, so its scale is "
+                "unknown: name another with --channel"
+            )
+    chosen = ", ".join(repr(edf.labels[n]) for n in picked)
+    return picked, [f"using {chosen} of {len(signals)} channels"] * (len(signals) > len(picked))
+
+
+def _runs(edf: EdfFile, records: int, per_record: int, rate: float) -> tuple[list[int], list[int]]:
+    """Return the sample index and the record at which each unbroken run begins."""
+    starts, first_records = [0], [0]
+    onsets = edf.record_onsets(records) if edf.discontinuous else []
+    for record, onset in enumerate(onsets):
+        expected = starts[-1] + (record - first_records[-1]) * per_record
+        late = (onset - onsets[0]) * rate - expected
+        if late <= -per_record / 2:
+            raise UserError(f"record {record + 1} of this EDF+D file begins before the last ended")
+        # Writers round onsets, so less than a sample is no pause.
+        if late > 0.99:
+            starts.append(expected + round(late))
+            first_records.append(record)
+    return starts, first_records
+
+
+def _losses(edf: EdfFile, records: int) -> list[str]:
+    notes, seconds = [], edf.record_seconds
+    if edf.stated_records > records:
+        notes.append(
+            f"the file is cut short: {records * seconds:g} s are whole, and the last "
+            f"{(edf.stated_records - records) * seconds:g} s that the header promises are lost"
+        )
+    elif edf.stated_records != records:
+        notes.append(f"the header does not count the records; the file's size gives {records}")
+    if edf.spare_bytes and edf.stated_records <= records:
+        notes.append("the bytes after the last whole record are left out")
+    if edf.time is None and not edf.date_withheld:
+        notes.append("the start date or time is impossible, so labels carry no clock time")
+    return notes

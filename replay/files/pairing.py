@@ -1,0 +1,74 @@
+"""Which files are recordings, and which files beside them hold their true labels."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from physiostream.replay.files.paths import File, folder_of
+
+EDF_SUFFIXES = (".edf", ".bdf", ".rec")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+
+_LABEL_WORD = re.compile(
+    r"(?:^|[-_. ])(?:hypnogram|hypno|hyp|labels?|stages?|scoring|events|annotations?)$"
+)
+_SIGNAL_WORD = re.compile(r"[-_. ](?:psg|eeg|ieeg|motion)$")
+# Besides notes, these are the tables that BIDS and Sensor Logger put next to a recording.
+_NOT_SIGNALS = re.compile(
+    r"(?:^|_)(?:readme|licen[cs]e|changes|sha\d*sums|metadata|participants|scans|sessions|channels"
+    r"|electrodes|info)$"
+)
+
+
+def pair_files(files: Sequence[File]) -> list[tuple[File, list[File]]]:
+    """Return each recording among the files, with the label files that share its name."""
+    groups: dict[tuple[str, str], list[File]] = defaultdict(list)
+    for file in filter(_is_candidate, files):
+        groups[str(file.parent), _key(file)].append(file)
+    pairs: list[tuple[File, list[File]]] = []
+    for group in groups.values():
+        plain = [file for file in group if not _is_marked(file)]
+        best = min(map(_rank, plain), default=None)
+        labels = [file for file in group if _is_marked(file) or _rank(file) != best]
+        pairs += [(file, labels) for file in plain if _rank(file) == best]
+    # A plain `hypnogram.csv` or `labels.csv` belongs to a recording that is alone in its folder.
+    counts = Counter(str(file.parent) for file, _ in pairs)
+    return [
+        (
+            file,
+            labels
+            or (groups.get((str(file.parent), ""), []) if counts[str(file.parent)] == 1 else []),
+        )
+        for file, labels in pairs
+    ]
+
+
+def label_files_of(file: File) -> list[File]:
+    """Return the label files beside one recording."""
+    beside: list[File] = [*folder_of(file).iterdir()]
+    # Named on its own, a file is a recording even if another of its name would outrank it.
+    rivals = [
+        f for f in beside if _key(f) != _key(file) or _is_marked(f) or _rank(f) >= _rank(file)
+    ]
+    return next((labels for each, labels in pair_files(rivals) if each.name == file.name), [])
+
+
+def _is_candidate(file: File) -> bool:
+    known = file.suffix.lower() in (*EDF_SUFFIXES, *TEXT_SUFFIXES, ".hyp")
+    return known and not _NOT_SIGNALS.search(file.stem.lower())
+
+
+def _is_marked(file: File) -> bool:
+    return file.suffix.lower() == ".hyp" or bool(_LABEL_WORD.search(file.stem.lower()))
+
+
+def _rank(file: File) -> int:
+    """Of `night.edf` and `night.csv`, or `walk.csv` and `walk.tsv`, the first is the recording."""
+    suffix = file.suffix.lower()
+    return TEXT_SUFFIXES.index(suffix) + 1 if suffix in TEXT_SUFFIXES else 0
+
+
+def _key(file: File) -> str:
+    key = _SIGNAL_WORD.sub("", _LABEL_WORD.sub("", file.stem.lower()))
+    # In Sleep-EDF the eighth character is 0 for the signals, and the scorer for the hypnogram.
+    return key[:7] if re.fullmatch(r"s[ct][47]\d{3}[a-z]\w", key) else key

@@ -1,0 +1,1 @@
+"""True labels, and scores against them."""

@@ -1,0 +1,56 @@
+"""Hypnograms and other label files, put on the clock of their recording."""
+
+from collections.abc import Sequence
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Task
+from physiostream.replay.files.edf_file import EdfFile, is_edf
+from physiostream.replay.files.paths import File, blaming
+from physiostream.replay.truth.intervals import EPOCH_SECONDS, STAGES, Interval, Start, class_of
+
+WRITER = "physiostream"
+"""Marks exported EDF+ files, so that a model's labels are never taken for the truth."""
+
+
+def read_truth(files: Sequence[File], task: Task, start: Start) -> list[Interval]:
+    """Return the labels of the one file that has any, in seconds after the recording began."""
+    found = {}
+    for file in files:
+        with blaming(file):
+            if is_edf(file):
+                found[file.name] = _from_edf(EdfFile(file), start)
+            else:
+                from physiostream.replay.truth.label_text import text_intervals
+
+                found[file.name] = text_intervals(file, task, start)
+    usable = {
+        name: truth
+        for name, truth in found.items()
+        if any(class_of(label, task.classes) for label in {each.label for each in truth})
+    }
+    if len({tuple(truth) for truth in usable.values()}) > 1:
+        raise UserError(f"it has several label files ({', '.join(usable)}): keep one beside it")
+    return next(iter(usable.values()), None) or next(filter(None, found.values()), [])
+
+
+def own_annotations(edf: EdfFile) -> list[Interval]:
+    """Return an EDF+ file's annotations, with a length for stages that have only an onset."""
+    return [
+        Interval(start, _end(start, end, label), label) for start, end, label in edf.annotations()
+    ]
+
+
+def _from_edf(edf: EdfFile, start: Start) -> list[Interval]:
+    if WRITER in edf.recording_field:
+        return []
+    # Midnight on no date is what writers put for no start at all.
+    starts = (edf.time, edf.clock), (start.time, start.clock)
+    unknown = any(time is None and not clock for time, clock in starts)
+    shift = 0 if unknown else start.since(edf.time, edf.clock)
+    return [Interval(a + shift, b + shift, label) for a, b, label in own_annotations(edf)]
+
+
+def _end(start: float, end: float, label: str) -> float:
+    """A stage that is marked only by its onset lasts one epoch. A bare number is a trigger."""
+    is_stage = end == start and not label.isdigit() and class_of(label, STAGES)
+    return start + EPOCH_SECONDS if is_stage else end

@@ -1,0 +1,1 @@
+"""Settings, topics, the producer, the reader and the embedded broker."""

@@ -1,0 +1,130 @@
+"""Following a topic of labels, events or rejections."""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Generic, Self, TypeVar
+
+import msgspec
+from confluent_kafka import Message, TopicPartition
+
+from physiostream.model.errors import UserError
+from physiostream.stream.kafka.reader import TIMEOUT, bounds, offset_of, open_consumer
+from physiostream.stream.kafka.settings import Kafka, broker_errors
+from physiostream.stream.messages.chunk import check_version
+from physiostream.stream.messages.records import VERSION, Event, Label, Rejection
+
+log = logging.getLogger(__name__)
+
+Record = TypeVar("Record", Label, Event, Rejection)
+_REMEMBERED = 500_000
+
+
+class Repeats:
+    """Recognises records seen before. First copies come in order, so a high mark is enough."""
+
+    def __init__(self) -> None:
+        self._marks: OrderedDict[tuple[str, str, str], tuple[int, float | None]] = OrderedDict()
+
+    def is_repeat(self, record: Label | Event | Rejection) -> bool:
+        if isinstance(record, Rejection):
+            # Rejections of one partition are spread over several, so they keep no order.
+            key, number, moment = ("", record.topic, f"{record.partition}/{record.offset}"), 0, None
+        else:
+            key = record.stream, record.recording, record.task
+            number, moment = record.window, record.time
+            if isinstance(record, Label):
+                number += record.windows - 1
+        last, last_moment = self._marks.get(key, (-1, None))
+        # A later time under an earlier number is a new recording that took an old name.
+        reused = moment is not None and last_moment is not None and moment > last_moment + 1
+        if number <= last and not reused:
+            return True
+        self._marks[key] = number, moment
+        self._marks.move_to_end(key)
+        if len(self._marks) > _REMEMBERED:
+            self._marks.popitem(last=False)
+        return False
+
+
+class Subscription(Generic[Record]):
+    """Records without repeats. It misses none that is published after it was made."""
+
+    @broker_errors()
+    def __init__(
+        self,
+        kafka: Kafka,
+        topic: str,
+        kind: type[Record],
+        *,
+        stream: str | None,
+        from_beginning: bool,
+        idle_exit: float | None,
+        fetch_wait_ms: int,
+    ) -> None:
+        self._topic, self._idle_exit = topic, idle_exit
+        self._key = None if stream is None else stream.encode()
+        self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
+        self._repeats = Repeats()
+        self._consumer = open_consumer(
+            kafka, fetch_wait_max_ms=fetch_wait_ms, allow_auto_create_topics=True
+        )
+        self._closed = False
+        self._next: dict[int | None, int] = {}
+        places = []
+        for partition in self._consumer.list_topics(topic, TIMEOUT).topics[topic].partitions:
+            self._next[partition] = bounds(self._consumer, topic, partition)[not from_beginning]
+            places.append(TopicPartition(topic, partition, self._next[partition]))
+        self._consumer.assign(places)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[Record]:
+        for batch in self.batches():
+            yield from batch
+
+    def batches(self) -> Iterator[list[Record]]:
+        """Yield records as they come; stop after `idle_exit` seconds without one."""
+        heard = time.monotonic()
+        while True:
+            if records := self.poll(min(0.2, self._idle_exit or 0.2)):
+                yield records
+                heard = time.monotonic()
+            elif self._idle_exit is not None and time.monotonic() - heard >= self._idle_exit:
+                return
+
+    def poll(self, timeout: float) -> list[Record]:
+        """Return the records at hand, waiting up to `timeout` seconds for the first."""
+        deadline = time.monotonic() + timeout
+        while (first := self._consumer.poll(max(0, deadline - time.monotonic()))) is not None:
+            messages = [first, *self._consumer.consume(1000, 0)]
+            if records := [record for message in messages if (record := self._take(message))]:
+                return records
+        return []
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._consumer.close()
+
+    def _take(self, message: Message) -> Record | None:
+        if error := message.error():
+            raise UserError(f"cannot read {self._topic}: {error.str()}")
+        offset = offset_of(message)
+        if (missed := offset - self._next[message.partition()]) > 0:
+            log.warning("The broker dropped %d records of %s unread", missed, self._topic)
+        self._next[message.partition()] = offset + 1
+        if self._key is not None and message.key() != self._key:
+            return None
+        try:
+            record = self._decoder.decode(message.value() or b"")
+        except (msgspec.DecodeError, ValueError):
+            log.warning("Skipped offset %d of %s: no worker wrote it", offset, self._topic)
+            return None
+        check_version("record", record.version, VERSION)
+        return None if self._repeats.is_repeat(record) else record

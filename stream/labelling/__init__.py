@@ -1,0 +1,1 @@
+"""Windows in, labels out: micro-batches, context, corrections, evidence and events."""

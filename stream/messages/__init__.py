@@ -1,0 +1,1 @@
+"""Chunks and records, and their encodings."""

@@ -1,0 +1,1 @@
+"""The kinds of signal: their channels, units, checks, cleaning and resampling."""

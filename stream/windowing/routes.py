@@ -1,0 +1,58 @@
+"""What each task takes from chunks of one layout. Worked out once a layout, not once a chunk."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Floats, Task
+from physiostream.stream.messages.chunk import Chunk, Layout
+from physiostream.stream.signals.channels import pick_channels, signal_key
+from physiostream.stream.signals.units import conversion
+from physiostream.stream.windowing.grid import Grid
+
+RATE_TOLERANCE = 0.01
+"""Rates this close are one rate, measured twice."""
+
+# Windows are batched by their grid's identity, so there is one grid for each task and rate.
+_grids: WeakValueDictionary[tuple[Task, float], Grid] = WeakValueDictionary()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Route:
+    name: str
+    grid: Grid
+    signal: tuple[str, ...]
+    columns: list[int]
+    factors: Floats
+    as_sent: bool
+    """Whether the chunk holds just the task's channels, in its order and units."""
+
+    def take(self, chunk: Chunk) -> bytes:
+        """The task's channels in the task's units, interleaved."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            return (chunk.samples.T[:, self.columns] * self.factors).tobytes()
+
+
+def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tuple[Route, ...]:
+    """Return a route for each task that the layout asks for, or raise why it cannot be served."""
+    routes = []
+    for name in dict.fromkeys(layout.tasks or (default,)):
+        if name not in tasks:
+            raise UserError(f"unknown task {name!r}: served here are {', '.join(tasks) or 'none'}")
+        task = tasks[name]
+        if layout.rate < task.min_rate * (1 - RATE_TOLERANCE):
+            raise UserError(
+                f"rate too low: {name} needs at least {task.min_rate:g} Hz, not {layout.rate:g}"
+            )
+        columns = list(pick_channels(task, layout.channels))
+        factors = [
+            conversion(layout.units[at], u) for at, u in zip(columns, task.units, strict=True)
+        ]
+        as_sent = columns == list(range(len(layout.channels))) and set(factors) == {1}
+        signal = tuple("-".join(signal_key(layout.channels[at])) for at in columns)
+        grid = _grids.setdefault((task, layout.rate), Grid.of(task, layout.rate))
+        routes.append(Route(name, grid, signal, columns, np.array(factors, "<f4"), as_sent))
+    return tuple(routes)

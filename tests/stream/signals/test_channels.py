@@ -1,0 +1,44 @@
+import pytest
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import load_task
+from physiostream.stream.signals.channels import find_channel, pick_channels
+
+
+@pytest.mark.parametrize(
+    ("names", "chosen"),
+    [
+        (["EEG Pz-Oz", "EEG Fpz-Cz", "EOG horizontal"], 1),
+        (["ECG", " eeg FPZ-CZ. "], 1),
+        (["EEG O1-REF", "EEG C4-REF"], 1),
+        (["O2A1", "C3A2", "Lefteye"], 1),
+        (["ch1"], 0),
+        (["Status", "A7"], 1),
+        (["Sound", "EEG"], 1),
+    ],
+)
+def test_the_best_eeg_channel_is_chosen(names, chosen):
+    assert pick_channels(load_task("sleep"), names) == (chosen,)
+
+
+@pytest.mark.parametrize("names", [["ch1", "ch2"], ["ECG"], ["x", "y", "z"]])
+def test_no_clear_eeg_channel_lists_them(names):
+    with pytest.raises(UserError, match=names[-1]):
+        pick_channels(load_task("sleep"), names)
+
+
+def test_a_name_used_twice_is_chosen_by_number():
+    names = ["Fpz-Cz", "EEG Fpz-Cz"]
+    with pytest.raises(UserError, match="channels 1 and 2"):
+        pick_channels(load_task("sleep"), names)
+    assert find_channel("2", names) == 1
+
+
+def test_axes_are_found_in_any_order_and_spelling():
+    names = ["gyro_z", "Gyroscope Y", "gx", "Z", "acc_y", "Acceleration x (m/s^2)"]
+    assert pick_channels(load_task("activity-imu"), names) == (5, 4, 3, 2, 1, 0)
+
+
+def test_missing_axes_are_named():
+    with pytest.raises(UserError, match="needs gx gy gz"):
+        pick_channels(load_task("activity-imu"), ["x", "y", "z"])

@@ -1,0 +1,1 @@
+"""The windows that training draws on, their splits and their augmentations."""

@@ -1,0 +1,202 @@
+"""The windows that a run learns from, cut by the serving code and kept on disk."""
+
+import hashlib
+import logging
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from tqdm import tqdm
+
+from physiostream.model.errors import UserError
+from physiostream.model.task import Task
+from physiostream.replay.recording import Recording
+from physiostream.replay.sources import open_recordings
+from physiostream.replay.truth.intervals import STAGES, spans_by_class, window_truth
+from physiostream.stream.offline import cut_windows
+from physiostream.training.recipe import Data, Recipe
+
+log = logging.getLogger(__name__)
+
+UNLABELLED = -1
+_LONGEST_NIGHT_SECONDS = 12 * 3600
+_HALF_MAX = float(np.finfo(np.float16).max)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A recording, and the part of the recipe that named it."""
+
+    recording: Recording
+    data: Data
+    sleep_period: bool = False
+
+    @property
+    def subject(self) -> str:
+        return self.recording.subject or self.recording.name
+
+    def scored(self) -> Recording:
+        """Return the part to learn from or score, on the scorer's grid."""
+        # A copy, so that what it reads is freed when the caller is done with it.
+        whole = replace(self.recording)
+        day_long = self.sleep_period and whole.seconds > _LONGEST_NIGHT_SECONDS
+        if day_long and spans_by_class(whole.truth, STAGES[1:]):
+            return whole.sleep_period()
+        start = whole.epoch_start()
+        return whole.between(start) if start else whole
+
+    def truth(self, part: Recording, task: Task, numbers: Sequence[int]) -> list[str | None]:
+        label = self.data.label
+        return [label] * len(numbers) if label else window_truth(part, task, numbers)
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Windows in time order, track after track. A track is one channel set of one recording."""
+
+    samples: NDArray[Any]
+    """(windows, channels, samples)"""
+    labels: Tensor
+    tracks: Tensor
+    subjects: tuple[str, ...]
+    """Of each track, like `data`."""
+    data: tuple[Data, ...]
+    surrogates: frozenset[int] = frozenset()
+    """The tracks that are no real recordings."""
+
+    def windows(self, rows: Tensor) -> Tensor:
+        return torch.from_numpy(self.samples[rows.numpy()]).float()
+
+    def rows_of(self, subjects: Collection[str]) -> Tensor:
+        chosen = torch.tensor([subject in subjects for subject in self.subjects])
+        return chosen[self.tracks].nonzero()[:, 0]
+
+    def neighbours(self, rows: Tensor) -> Tensor:
+        """Return the next window of each row's track; for its last, the one before."""
+        beside = rows
+        for step in (-1, 1):
+            other = (rows + step).clamp(0, len(self.tracks) - 1)
+            beside = torch.where(
+                (self.tracks[other] == self.tracks[rows]) & (other != rows), other, beside
+            )
+        return beside
+
+    def same_and_other_track(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Return for each row a random one of its track, and one of another track in `rows`."""
+        own = self.tracks[rows]
+        first, end = (torch.searchsorted(self.tracks, own, right=side) for side in (False, True))
+        choice = (torch.rand(len(rows), len(rows)) * (own[:, None] != own)).argmax(1)
+        return first + (torch.rand(len(rows)) * (end - first)).long(), rows[choice]
+
+    def weights(self, rows: Tensor, balance: float = 0) -> Tensor:
+        """Return how often to draw each row: its source's weight, evened out over classes."""
+        weights = torch.tensor([data.weight for data in self.data])[self.tracks[rows]].double()
+        classes = self.labels[rows] - UNLABELLED
+        return weights / torch.bincount(classes, weights)[classes] ** balance
+
+    def with_label_fraction(self, fraction: float, sides: Sequence[Tensor]) -> "Corpus":
+        """Keep that share of each class's labels on each side, and at least one."""
+        labels = self.labels.clone()
+        for rows in sides:
+            for label in labels[rows].unique():
+                members = rows[labels[rows] == label]
+                kept = max(1, round(fraction * len(members)))
+                labels[members[torch.randperm(len(members))[kept:]]] = UNLABELLED
+        return replace(self, labels=labels)
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this corpus from another, so that a run resumes only on the same data."""
+        digest = hashlib.sha256(repr(self.subjects).encode())
+        for part in (self.labels.numpy(), self.tracks.numpy(), self.samples[::97]):
+            digest.update(part.tobytes())
+        return digest.hexdigest()
+
+
+class Backdrops:
+    """Stretches of the recipe's `backdrop` class among `rows`, for `overlay`."""
+
+    def __init__(self, corpus: Corpus, rows: Tensor, recipe: Recipe) -> None:
+        name = recipe.tune.backdrop
+        own = corpus.labels[rows] == (recipe.task.classes.index(name) if name else UNLABELLED)
+        self.corpus, self.rows = corpus, rows[own] if own.any() else rows
+        self.often = corpus.weights(self.rows).cumsum(0)
+
+    def __call__(self, count: int, length: int = 1) -> Tensor:
+        """Return (count * length, channels, samples): `count` stretches of `length` windows."""
+        starts = draw(torch.arange(len(self.rows)), self.often, count)
+        places = (starts[:, None] + torch.arange(length)) % len(self.rows)
+        return self.corpus.windows(self.rows[places.flatten()])
+
+
+def draw(rows: Tensor, cumulative_weights: Tensor, count: int) -> Tensor:
+    """Draw `count` of the rows, with replacement."""
+    points = torch.rand(count, dtype=torch.float64) * cumulative_weights[-1]
+    return rows[torch.searchsorted(cumulative_weights, points)]
+
+
+def open_entries(recipe: Recipe, *, every_channel: bool = True) -> list[Entry]:
+    """List the recipe's recordings, unread. Without `every_channel`, each source's first."""
+    if not recipe.data:
+        raise UserError("the recipe names no data: give --data a folder or a data set")
+    return [
+        Entry(recording, data, recipe.sleep_period)
+        for data in recipe.data
+        for channel in data.channels[: None if every_channel else 1] or [None]
+        for recording in open_recordings(
+            data.source, recipe.task, channel=channel, unit=data.unit, rate=data.rate
+        )
+    ]
+
+
+def read_corpus(task: Task, entries: Sequence[Entry], folder: Path) -> Corpus:
+    """Cut the recordings into a nameless file in `folder`. Only `ok` windows are kept."""
+    # Half precision keeps EEG in microvolts to 66 dB below its level, in half the space.
+    dtype = np.float16 if set(task.units) == {"uV"} else np.float32
+    places = {name: place for place, name in enumerate(task.classes)}
+    labels: list[int] = []
+    tracks: list[int] = []
+    statuses: Counter[str] = Counter()
+    surrogates = set()
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=folder) as file:
+        for track, entry in enumerate(tqdm(entries, "reading", unit="recording", disable=None)):
+            part = entry.scored()
+            cut = cut_windows(task, part.chunks(task))
+            ok = np.array([status == "ok" for status in cut.statuses], bool)
+            kept = cut.samples[ok]
+            file.write(
+                kept.clip(-_HALF_MAX, _HALF_MAX).astype(dtype) if dtype is np.float16 else kept
+            )
+            truth = entry.truth(part, task, cut.numbers[ok].tolist())
+            labels += [UNLABELLED if name is None else places[name] for name in truth]
+            tracks += [track] * len(truth)
+            statuses.update(cut.statuses)
+            surrogates |= {track} if part.surrogate else set()
+        counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
+        if not labels:
+            raise UserError(
+                f"the data has no usable window of {task.window_seconds:g} s "
+                f"({counts or 'too short'}): check --channel, --unit and the task's `checks`"
+            )
+        kinds = f" ({len(surrogates)} of them surrogates)" if surrogates else ""
+        log.info("windows in %d recordings%s: %s", len(entries), kinds, counts)
+        file.flush()
+        samples = np.memmap(file, dtype, "r", shape=(len(labels), len(task.channels), task.window))
+    subjects, data = zip(*((entry.subject, entry.data) for entry in entries), strict=True)
+    return Corpus(
+        np.asarray(samples),
+        torch.tensor(labels),
+        torch.tensor(tracks),
+        subjects,
+        data,
+        frozenset(surrogates),
+    )

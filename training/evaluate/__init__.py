@@ -1,0 +1,1 @@
+"""Scoring a model on subjects that it has not met."""

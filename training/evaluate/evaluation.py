@@ -1,0 +1,154 @@
+"""Label held-out subjects through the serving core, with a linear probe and an SVM beside ANCR."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+from tqdm import tqdm
+
+from physiostream.model.bundle import Bundle
+from physiostream.model.engine import Engine
+from physiostream.model.errors import UserError
+from physiostream.model.task import Floats
+from physiostream.stream.core import Core
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.training.data.corpus import Entry
+
+log = logging.getLogger(__name__)
+
+READOUTS = ("ANCR", "linear probe", "SVM")
+_PROBE_POOL = 12_000
+_PROBE_WINDOWS = 4_000
+
+
+@dataclass(frozen=True)
+class Result:
+    """The windows of one recording that have a true class."""
+
+    recording: str
+    subject: str
+    surrogate: bool
+    role: str | None
+    """`training` or `validation`, if the model has met this subject."""
+    starts: NDArray[np.float64]
+    truth: list[str]
+    labels: dict[str, list[str | None]]
+    """By readout. None is a window that was withheld."""
+    confidence: NDArray[np.float64]
+    """ANCR's probability of its label; NaN where withheld."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a recording is altered before it is labelled."""
+
+    start: float = 0
+    rotate: bool = False
+
+
+def role_of(bundle: Bundle, subject: str) -> str | None:
+    roles = {"training": "subjects", "validation": "validation"}
+    return next((role for role in roles if subject in bundle.training.get(roles[role], ())), None)
+
+
+def evaluate(
+    bundle: Bundle,
+    entries: Sequence[Entry],
+    subjects: Sequence[str],
+    conditions: Conditions,
+    device: str,
+) -> list[Result]:
+    """Score `subjects`. The probes learn from the model's training subjects among `entries`."""
+    engine, rng = Engine(bundle, device), np.random.default_rng(0)
+    taught = [each for each in entries if role_of(bundle, each.subject) == "training"]
+    points, classes = _probe_data(bundle, engine, taught, rng)
+    probes = [kind.fit(points, classes) for kind in (LogisticRegression(C=10, max_iter=500), SVC())]
+    results = []
+    chosen = [entry for entry in entries if entry.subject in subjects]
+    for entry in tqdm(chosen, "labelling", unit="recording", disable=None):
+        served = _serve(engine, entry, conditions, rng)
+        labels = {READOUTS[0]: served.labels}
+        for name, probe in zip(READOUTS[1:], probes, strict=True):
+            guesses = iter(probe.predict(served.embeddings).tolist() if any(served.labels) else [])
+            labels[name] = [label and next(guesses) for label in served.labels]
+        about = (
+            entry.recording.name,
+            entry.subject,
+            served.surrogate,
+            role_of(bundle, entry.subject),
+        )
+        results.append(Result(*about, served.starts, served.truth, labels, served.confidence))
+    return [result for result in results if result.truth]
+
+
+@dataclass(frozen=True)
+class _Served:
+    surrogate: bool
+    starts: NDArray[np.float64]
+    truth: list[str]
+    labels: list[str | None]
+    confidence: NDArray[np.float64]
+    embeddings: Floats
+    """Of the windows that got a label."""
+
+
+def _serve(
+    engine: Engine, entry: Entry, conditions: Conditions, rng: np.random.Generator
+) -> _Served:
+    task, part = engine.task, entry.scored()
+    if conditions.start:
+        part = part.between(part.epoch_start(conditions.start))
+    chunks = _rotated(part.chunks(task), rng) if conditions.rotate else part.chunks(task)
+    ok = {each.window: each for each in Core([engine], embeddings=True).run(chunks) if each.label}
+    # Every whole window is owed a label, also one that fell in a gap.
+    count = int((part.seconds - task.window_seconds) / task.hop_seconds + 1 + 1e-6)
+    truth = {n: name for n, name in enumerate(entry.truth(part, task, range(count))) if name}
+    records = [ok.get(number) for number in truth]
+    return _Served(
+        part.surrogate,
+        np.array([*truth]) * task.hop_seconds,
+        [*truth.values()],
+        [each.label if each else None for each in records],
+        np.array(
+            [max((each.probabilities or {}).values()) if each else np.nan for each in records]
+        ),
+        np.array([each.embedding for each in records if each], np.float32),
+    )
+
+
+def _rotated(chunks: Iterator[Chunk], rng: np.random.Generator) -> Iterator[Chunk]:
+    turn = Rotation.random(None, rng).as_matrix()
+    for chunk in chunks:
+        if len(chunk.layout.channels) % 3:
+            raise UserError("--rotate needs channels in threes, such as x y z")
+        chunk.data = (
+            (np.frombuffer(chunk.data, "<f4").reshape(-1, 3) @ turn).astype("<f4").tobytes()
+        )
+        yield chunk
+
+
+def _probe_data(
+    bundle: Bundle, engine: Engine, entries: Sequence[Entry], rng: np.random.Generator
+) -> tuple[Floats, NDArray[np.str_]]:
+    points: list[Floats] = []
+    classes: list[str] = []
+    # With few labels the probes may not see more of them than ANCR did.
+    few = bundle.training.get("recipe", {}).get("tune", {}).get("label_fraction", 1) < 1
+    for at in rng.permutation(0 if few else len(entries)):
+        served = _serve(engine, entries[at], Conditions(), rng)
+        points += list(served.embeddings)
+        classes += [true for true, label in zip(served.truth, served.labels, strict=True) if label]
+        if len(classes) >= _PROBE_POOL:
+            break
+    if {*classes} != {*bundle.task.classes}:
+        log.info("the linear probe and the SVM learn from the dictionary's atoms")
+        names = np.array(bundle.task.classes)[bundle.dictionary.classes.numpy()]
+        return bundle.dictionary.atoms.numpy(), names
+    kept = rng.permutation(len(classes))[:_PROBE_WINDOWS]
+    log.info("the linear probe and the SVM learn from %d training windows", len(kept))
+    return np.array(points)[kept], np.array(classes)[kept]

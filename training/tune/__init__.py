@@ -1,0 +1,1 @@
+"""Learning from labels: the encoder, the context and the dictionary."""

@@ -1,0 +1,1 @@
+"""What is served over HTTP, and who may use it."""
