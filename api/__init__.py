@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from physiostream.stream.messages.records import Label as Label
     from physiostream.stream.messages.records import Rejection as Rejection
 
-_HOMES = {
+_MODULES = {
     "api.labelling": ("Labeller", "classify", "classify_all"),
     "api.result": ("Result",),
     "model.errors": ("UserError",),
@@ -29,12 +29,12 @@ _HOMES = {
 }
 
 if not TYPE_CHECKING:
-    __all__ = sorted(name for names in _HOMES.values() for name in names)
+    __all__ = sorted(name for names in _MODULES.values() for name in names)
 
     def __getattr__(name: str) -> Any:
-        for home, names in _HOMES.items():
+        for module, names in _MODULES.items():
             if name in names:
-                return getattr(importlib.import_module(f"physiostream.{home}"), name)
+                return getattr(importlib.import_module(f"physiostream.{module}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

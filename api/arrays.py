@@ -11,9 +11,8 @@ from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.replay.files.choice import Choice
 from physiostream.replay.files.gravity import motion_units
-from physiostream.replay.recording import Recording, Signal
-
-_BRAIN = ("eeg", "seeg", "ecog", "dbs")
+from physiostream.replay.files.signal import Signal
+from physiostream.replay.recording import Recording
 
 
 def as_rows(samples: ArrayLike, channels: int) -> Floats:
@@ -44,14 +43,18 @@ def array_recording(
 
 def raw_recording(raw: Any, choice: Choice) -> Recording:
     """MNE holds EEG in volts. Channels that are marked bad are used only when named."""
-    is_eeg, kinds = choice.task.topic == "eeg", raw.get_channel_types()
+    kind = choice.kind
+    # MNE has no channel type for a signal with axes, whose names tell them apart.
+    fitting = [kind.axes or each in kind.device_types for each in raw.get_channel_types()]
     offered = [
         n
         for n, name in enumerate(raw.ch_names)
-        if choice.channel or (name not in raw.info["bads"] and (kinds[n] in _BRAIN or not is_eeg))
+        if choice.channel or (name not in raw.info["bads"] and fitting[n])
     ]
     if not offered:
-        raise UserError(f"no good EEG channel among {raw.ch_names}: name one with `channel`")
+        raise UserError(
+            f"no good {kind.topic.upper()} channel among {raw.ch_names}: name one with `channel`"
+        )
     picked = [offered[n] for n in choice.pick([raw.ch_names[n] for n in offered])]
     names, rate = [raw.ch_names[n] for n in picked], choice.rate or raw.info["sfreq"]
     date = raw.info["meas_date"]
@@ -62,7 +65,7 @@ def raw_recording(raw: Any, choice: Choice) -> Recording:
         if note["description"].lower() == "bad_acq_skip":
             at = np.array([0, note["duration"]]) + note["onset"] - raw.first_time
             samples[:, slice(*np.maximum(0, at * raw.info["sfreq"]).round().astype(int))] = np.nan
-    signal = _signal(samples, names, rate, choice, time, "V" if is_eeg else "")
+    signal = _signal(samples, names, rate, choice, time, "V" if "V" in kind.units else "")
     file = raw.filenames[0] if raw.filenames else None
     return Recording(Path(file).stem if file else "raw", lambda: signal)
 

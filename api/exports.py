@@ -1,20 +1,23 @@
-"""Labels as files that other programs read: EDF+ annotations and BIDS events."""
+"""Labels as files that other programs read: tables, EDF+ annotations and BIDS events."""
 
 import contextlib
 import csv
 import os
 import re
-from collections.abc import Iterator
+import sys
+from collections import deque
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TextIO
 
 from physiostream.api.timeline import Timeline
-from physiostream.api.writer import cell
+from physiostream.api.writer import FORMATS, LabelWriter, cell
 from physiostream.model.errors import UserError
 from physiostream.replay.files.edf_file import NO_DATE, is_edf
 from physiostream.replay.recording import Recording
 from physiostream.replay.truth.label_files import WRITER
+from physiostream.stream.messages.records import Label
 
 SUFFIXES = {"table": ".txt", "jsonl": ".jsonl", "csv": ".csv", "edf": ".edf", "bids": ".tsv"}
 
@@ -54,6 +57,31 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def text_output(path: Path | None) -> Iterator[TextIO]:
+    """Yield an export's file, or standard output for no path."""
+    if path is None:
+        yield sys.stdout
+    else:
+        with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as out:
+            yield out
+
+
+def export(path: Path | None, format: str, timeline: Timeline, labels: Iterable[Label]) -> None:
+    """Write one recording in any format. The timeline is whole once `labels` have been read."""
+    if format in FORMATS:
+        with text_output(path) as out:
+            LabelWriter(out, format, timeline.task.classes).write(labels)
+        return
+    deque(labels, maxlen=0)
+    if format == "edf" and path:
+        with replacing(path) as draft:
+            write_edf(draft, timeline)
+    else:
+        with text_output(path) as out:
+            write_bids(out, timeline)
 
 
 def write_bids(out: TextIO, timeline: Timeline) -> None:

@@ -4,15 +4,16 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import ArrayLike
 
 from physiostream.api.arrays import array_recording, as_rows, raw_recording
 from physiostream.api.result import Result
 from physiostream.api.timeline import Timeline
+from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task, shipped_tasks
+from physiostream.model.manifest import load_task, shipped_tasks
 from physiostream.replay.excerpt import Excerpt
 from physiostream.replay.files.choice import Choice, choose_model
 from physiostream.replay.recording import Recording
@@ -20,9 +21,6 @@ from physiostream.replay.sources import open_recordings
 from physiostream.stream.core import Core
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Label
-
-if TYPE_CHECKING:
-    from physiostream.model.engine import Engine
 
 
 def classify(
@@ -133,23 +131,19 @@ class Labeller:
 
 
 def label_recording(
-    recording: Recording, engine: "Engine", *, evidence: bool = False
+    recording: Recording, engine: Engine, *, evidence: bool = False
 ) -> tuple[Timeline, Iterator[Label]]:
     """Return an empty timeline, and labels for it to follow, made as they are read."""
     core, chunks = Core([engine], evidence=evidence), recording.chunks(engine.task)
     return Timeline(recording, engine.task, engine.id), core.run(chunks, recording.short_name)
 
 
-def load_engine(model: str | Path, device: str) -> "Engine":
+def load_engine(model: str | Path, device: str) -> Engine:
     # A user's folder may be trained again between calls. A shipped model cannot change.
-    return (_engine if model in shipped_tasks() else _engine.__wrapped__)(model, device)
+    return (_shipped_engine if model in shipped_tasks() else Engine)(model, device)
 
 
-@cache
-def _engine(model: str | Path, device: str) -> "Engine":
-    from physiostream.model.engine import Engine
-
-    return Engine(model, device)
+_shipped_engine = cache(Engine)
 
 
 def _open(source: str | os.PathLike[str], choice: Choice) -> list[Recording]:

@@ -1,24 +1,34 @@
-"""A hypnogram or timeline over the recording's spectrogram."""
+"""Every picture: a recording's labels over its spectrogram, and an evaluation's results."""
 
-import math
 import warnings
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import printable
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth.intervals import STAGES
+from physiostream.replay.truth.score import Score, score
+from physiostream.stream.signals.kinds import kind_of
+from physiostream.stream.signals.spectrum import spectrogram
+
+if TYPE_CHECKING:
+    from physiostream.training.evaluate.evaluation import ScoredRecording
+
+Stretch: TypeAlias = tuple[float, float, str | None]
+"""A start and an end on the axis, and the class between them."""
 
 COLUMNS = 1200
 _HYPNOGRAM_ROWS = ("W", "REM", "N1", "N2", "N3")
-_WITHHELD = "0.6"
+_RECORDINGS_A_PAGE = 8
+_MOST_PAGES = 25
 
 
 def draw(timeline: Timeline) -> Figure:
@@ -27,32 +37,15 @@ def draw(timeline: Timeline) -> Figure:
     unit, scale = next((name, size) for name, size, least in units if recording.seconds >= least)
     figure = Figure(figsize=(12, 5.5), dpi=120, layout="constrained")
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2, 3))
-    _draw_bouts(top, timeline, scale)
+    _draw_classes(top, task, [(b.start / scale, b.end / scale, b.label) for b in timeline.bouts])
     title = f"{recording.name}: {task.name}, model-labelled by {timeline.model}"
-    top.set_title(
-        printable(title + " (surrogate)" * recording.surrogate), loc="left", parse_math=False
-    )
-
-    top_hz, decibels = spectrogram(recording, task)
-    span = recording.offset / scale, (recording.offset + recording.seconds) / scale
-    finite = decibels[np.isfinite(decibels)]
-    low, high = np.percentile(finite, (3, 99.5)) if finite.size else (0, 1)
-    image = bottom.imshow(
-        decibels,
-        origin="lower",
-        aspect="auto",
-        extent=(*span, 0, top_hz),
-        cmap=colormaps["magma"].with_extremes(bad="0.85"),
-        vmin=low,
-        vmax=high,
-    )
-    bottom.set(xlim=span, xlabel=f"{unit} into the file", ylabel="Hz")
-    figure.colorbar(image, ax=bottom, pad=0.01, label=f"dB of ({recording.signal.units[0]})² / Hz")
+    _title(top, title + " (surrogate)" * recording.surrogate)
+    _draw_spectrogram(figure, bottom, recording, task, scale)
+    bottom.set(xlabel=f"{unit} into the file")
     return figure
 
 
-def save(timeline: Timeline, path: Path) -> Figure:
-    figure = draw(timeline)
+def save(figure: Figure, path: Path) -> Figure:
     path.parent.mkdir(parents=True, exist_ok=True)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -60,63 +53,112 @@ def save(timeline: Timeline, path: Path) -> Figure:
     return figure
 
 
-def spectrogram(recording: Recording, task: Task) -> tuple[float, NDArray[np.float64]]:
-    """Return the top frequency, and (frequencies, columns) of mean power in dB; NaN in a gap.
-
-    The file is read once, in chunks, so its length costs no memory.
-    """
-    rate = recording.rate
-    size = min(round(min(4, task.window_seconds) * rate), 8192)
-    columns = min(COLUMNS, max(1, 4 * recording.length // size - 3))
-    # Frames overlap only as far as is needed to give every column one.
-    step = max(1, min(size, recording.length // (2 * columns)))
-    bins = min(size // 2, math.ceil((30 if task.topic == "eeg" else 15) * size / rate)) + 1
-    taper = np.hanning(size).astype(np.float32)
-    total, counts = np.zeros((columns, bins)), np.zeros(columns)
-    held, held_to = np.zeros((0, 0), np.float32), -1
-    for chunk in recording.chunks(task):
-        samples = chunk.samples[:3]
-        held = np.hstack([held, samples]) if chunk.index == held_to else samples
-        held_to = chunk.index + chunk.length
-        if held.shape[1] < size:
-            continue
-        frames = np.lib.stride_tricks.sliding_window_view(held, size, axis=1)[:, ::step]
-        spectra = np.fft.rfft((frames - frames.mean(2, keepdims=True)) * taper)[..., :bins]
-        power = np.square(np.abs(spectra)).sum(0)
-        middles = held_to - held.shape[1] + step * np.arange(len(power)) + size // 2
-        usable = np.isfinite(power[:, 0])
-        at = middles[usable] * columns // recording.length
-        np.add.at(total, at, power[usable])
-        np.add.at(counts, at, 1)
-        held = held[:, step * len(power) :]
-    with np.errstate(divide="ignore", invalid="ignore"):
-        density = 2 * total / counts[:, None] / (rate * np.square(taper).sum())
-        return (bins - 0.5) * rate / size, 10 * np.log10(density.T)
+def save_evaluation(results: Sequence["ScoredRecording"], task: Task, folder: Path) -> int:
+    """Write `confusion.png`, and pages of up to 200 recordings; return how many pictures."""
+    truth = (name for each in results for name in each.truth)
+    scored = score(truth, (name for each in results for name in each.served), task.classes)
+    save(_confusion(scored, any(each.surrogate for each in results)), folder / "confusion.png")
+    kind = "hypnograms" if task.summary == "sleep" else "timelines"
+    firsts = range(0, len(results), _RECORDINGS_A_PAGE)[:_MOST_PAGES]
+    for page, at in enumerate(firsts, 1):
+        figure = _beside_the_truth(results[at : at + _RECORDINGS_A_PAGE], task)
+        save(figure, folder / f"{kind}-{page:02}.png")
+    return 1 + len(firsts)
 
 
-def _draw_bouts(axes: Axes, timeline: Timeline, scale: float) -> None:
-    is_sleep = set(timeline.task.classes) == set(STAGES)
-    rows: list[str | None] = [*(_HYPNOGRAM_ROWS if is_sleep else timeline.task.classes)]
-    rows += [None] * any(bout.label is None for bout in timeline.bouts)
+def _draw_spectrogram(
+    figure: Figure, axes: Axes, recording: Recording, task: Task, scale: float
+) -> None:
+    signal, frame_s = recording.signal, min(4, task.window_seconds)
+    columns = min(COLUMNS, max(1, round(4 * recording.seconds / frame_s)))
+    edges_s = recording.offset + np.linspace(0, recording.seconds, columns + 1)
+    alike = [at for at, unit in enumerate(signal.units) if unit == signal.units[0]]
+    bin_hz, decibels = spectrogram(
+        lambda start, stop: signal.padded(start, stop)[alike],
+        signal.rate,
+        edges_s,
+        frame_s=frame_s,
+        top_hz=kind_of(task).top_hz,
+    )
+    finite = decibels[np.isfinite(decibels)]
+    low, high = np.percentile(finite, (3, 99.5)) if finite.size else (0, 1)
+    span = edges_s[0] / scale, edges_s[-1] / scale
+    image = axes.imshow(
+        decibels.T,
+        origin="lower",
+        aspect="auto",
+        extent=(*span, bin_hz / 2, (decibels.shape[1] + 0.5) * bin_hz),
+        cmap=colormaps["magma"].with_extremes(bad="0.85"),
+        vmin=low,
+        vmax=high,
+    )
+    axes.set(xlim=span, ylabel="Hz")
+    figure.colorbar(image, ax=axes, pad=0.01, label=f"dB of ({signal.units[0]})² / Hz")
+
+
+def _draw_classes(
+    axes: Axes, task: Task, given: Sequence[Stretch], truth: Sequence[Stretch] = ()
+) -> None:
+    """Draw a hypnogram or timeline: a row of bars for each class, over the truth in grey."""
+    is_sleep = task.summary == "sleep"
+    rows: list[str | None] = [*dict.fromkeys((*_HYPNOGRAM_ROWS * is_sleep, *task.classes))]
+    rows += [None] * any(name is None for *_, name in given)
     for row, name in enumerate(rows):
-        bouts = [bout for bout in timeline.bouts if bout.label == name]
-        colour = (
-            _WITHHELD
-            if name is None
-            else "C3"
-            if name in ("REM", "seizure")
-            else f"C{(0, 1, 2, 4, 5, 6, 8, 9)[row % 8]}"
-        )
-        spans = [(bout.start / scale, bout.seconds / scale) for bout in bouts]
-        # The edge keeps a bout visible when it is narrower than a pixel.
-        axes.broken_barh(spans, (row - 0.3, 0.6), color=colour, linewidth=0.3, zorder=2)
+        colour = f"C{(0, 1, 2, 4, 5, 6, 8, 9)[row % 8]}"
+        colour = "0.6" if name is None else "C3" if name in (task.alarm, "REM") else colour
+        for stretches, shade, height in ((truth, "0.82", 0.9), (given, colour, 0.5)):
+            spans = [(start, end - start) for start, end, label in stretches if label == name]
+            # The edge keeps a bar visible when it is narrower than a pixel.
+            axes.broken_barh(spans, (row - height / 2, height), color=shade, linewidth=0.3)
     if is_sleep:
-        levels = [
-            np.nan if bout.label is None else rows.index(bout.label) for bout in timeline.bouts
-        ]
-        edges = [bout.start / scale for bout in timeline.bouts] + [timeline.bouts[-1].end / scale]
-        axes.stairs(levels, edges, baseline=None, color="0.5", linewidth=0.5, zorder=1)
-    names = [printable(name or "withheld") for name in rows]
-    axes.set_yticks(range(len(rows)), names, parse_math=False)
+        levels = [np.nan if name is None else rows.index(name) for *_, name in given]
+        edges = [start for start, *_ in given] + [given[-1][1]]
+        axes.stairs(levels, edges, baseline=None, color="0.5", linewidth=0.5, zorder=0)
+    axes.set_yticks(range(len(rows)), [printable(n or "withheld") for n in rows], parse_math=False)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _beside_the_truth(results: Sequence["ScoredRecording"], task: Task) -> Figure:
+    figure = Figure((12, 0.6 + 1.8 * len(results)), dpi=110, layout="tight")
+    panels = figure.subplots(len(results), squeeze=False)[:, 0]
+    for axes, each in zip(panels, results, strict=True):
+        given, truth = (_stretches(task, each.windows, n) for n in (each.served, each.truth))
+        _draw_classes(axes, task, given, truth)
+        accuracy = score(each.truth, each.served, task.classes).accuracy
+        _title(axes, f"{each.recording}{' (surrogate)' * each.surrogate}: {accuracy:.1%}")
+    panels[-1].set_xlabel("minutes; the truth is grey")
+    return figure
+
+
+def _stretches(task: Task, numbers: Iterable[int], names: Iterable[str | None]) -> list[Stretch]:
+    """Join consecutive windows of one class, in minutes."""
+    minutes, stretches = task.hop_seconds / 60, []
+    rows = enumerate(zip(numbers, names, strict=True))
+    for (_, name), run in groupby(rows, lambda row: (row[1][0] - row[0], row[1][1])):
+        windows = [number for _, (number, _) in run]
+        stretches.append((windows[0] * minutes, (windows[-1] + 1) * minutes, name))
+    return stretches
+
+
+def _confusion(scored: Score, surrogate: bool) -> Figure:
+    count = len(scored.classes)
+    figure = Figure((2.5 + 0.8 * count, 2 + 0.6 * count), dpi=150, layout="tight")
+    axes, names = figure.subplots(), [printable(name) for name in scored.classes]
+    shares = scored.confusion / scored.confusion.sum(1, keepdims=True).clip(1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), windows in np.ndenumerate(scored.confusion):
+        colour = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, str(windows), ha="center", va="center", color=colour)
+    axes.set_xticks(
+        range(count + 1), [*names, "withheld"], rotation=30, ha="right", parse_math=False
+    )
+    axes.set_yticks(range(count), names, parse_math=False)
+    title = f"{scored.accuracy:.1%} of {scored.count} {'surrogate ' * surrogate}windows"
+    axes.set(xlabel="label", ylabel="truth", title=title)
+    return figure
+
+
+def _title(axes: Axes, text: str) -> None:
+    """A name is the user's text, and a $ in it is not mathematics."""
+    axes.set_title(printable(text), loc="left", fontsize=11, parse_math=False)

@@ -9,7 +9,6 @@ import numpy as np
 from physiostream.api import exports
 from physiostream.api.summary import summarise, summary_text
 from physiostream.api.timeline import Bout, Timeline
-from physiostream.api.writer import LabelWriter
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.stream.messages.records import Label
@@ -67,20 +66,11 @@ class Result(Sequence[Label]):
         path = Path(path)
         if (format := exports.format_of(path)) is None:
             raise UserError(f"end the name {path} with {' or '.join(exports.SUFFIXES.values())}")
-        with exports.replacing(path) as draft:
-            if format == "edf":
-                exports.write_edf(draft, self._timeline)
-                return
-            with draft.open("w", encoding="utf-8", newline="") as out:
-                if format == "bids":
-                    exports.write_bids(out, self._timeline)
-                else:
-                    LabelWriter(out, format, self.classes).write(self._records)
+        exports.export(path, format, self._timeline, self._records)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the labels over the spectrogram, and save the figure if a path is given."""
         from physiostream.api import plots
 
-        return (
-            plots.draw(self._timeline) if path is None else plots.save(self._timeline, Path(path))
-        )
+        figure = plots.draw(self._timeline)
+        return figure if path is None else plots.save(figure, Path(path))

@@ -1,11 +1,11 @@
-"""A recording in a few figures: a night's sleep, its seizures, or the time in each class."""
+"""A recording in a few figures: a night's sleep, its alarms, or the time in each class."""
 
 from collections import Counter
 from typing import Any
 
 from physiostream.api.timeline import Bout, Timeline
 from physiostream.api.writer import clock, printable
-from physiostream.replay.truth.intervals import STAGES
+from physiostream.model.task import STAGES
 
 _TITLES = {
     "recorded_s": "recorded",
@@ -39,10 +39,10 @@ def summarise(timeline: Timeline) -> dict[str, Any]:
         "withheld_windows": dict(withheld),
         "seconds": {name: round(each, 3) for name, each in seconds.items()},
     }
-    if set(task.classes) == set(STAGES):
+    if task.summary == "sleep":
         summary |= _sleep(bouts, seconds)
-    elif "seizure" in task.classes:
-        summary["seizures"] = _seizures(bouts, task.debounce)
+    if task.alarm:
+        summary |= {"alarm": task.alarm, f"{task.alarm}s": _alarms(timeline)}
     return summary
 
 
@@ -59,9 +59,9 @@ def summary_text(summary: dict[str, Any]) -> str:
     for name, seconds in summary["seconds"].items():
         share = f"{seconds / labelled:7.1%}" if labelled else ""
         rows.append((name, clock(seconds) + share))
-    if "seizures" in summary:
-        rows.append(("seizure events", str(len(summary["seizures"])) if labelled else "-"))
-        for event in summary["seizures"]:
+    if alarm := summary.get("alarm"):
+        rows.append((f"{alarm} events", str(len(summary[f"{alarm}s"])) if labelled else "-"))
+        for event in summary[f"{alarm}s"]:
             rows.append((f"  at {clock(event['onset_s'])}", f"{event['duration_s']:.0f} s"))
     head = f"{summary['recording']}: {summary['task']}, model-labelled by {summary['model']}"
     return "\n".join(map(printable, [head, *(f"  {name:<24}{value}" for name, value in rows)]))
@@ -74,7 +74,7 @@ def _figure(key: str, value: float | None) -> str:
 
 
 def _sleep(bouts: list[Bout], seconds: dict[str, float]) -> dict[str, float | None]:
-    asleep = [bout for bout in bouts if bout.label not in (None, "W")]
+    asleep = [bout for bout in bouts if bout.label in STAGES[1:]]
     total, labelled = sum(bout.seconds for bout in asleep), sum(seconds.values())
 
     def latency(stage: str) -> float | None:
@@ -95,16 +95,10 @@ def _sleep(bouts: list[Bout], seconds: dict[str, float]) -> dict[str, float | No
     return {key: None if value is None else round(value, 4) for key, value in figures.items()}
 
 
-def _seizures(bouts: list[Bout], debounce: int) -> list[dict[str, float]]:
-    """An event begins with `debounce` seizure windows in a row, and ends with as many others."""
-    spans: list[list[float]] = []
-    others = debounce
-    for bout in bouts:
-        if bout.label != "seizure":
-            others += bout.windows
-        elif others < debounce:
-            spans[-1][1], others = bout.end, 0
-        elif bout.windows >= debounce:
-            spans.append([bout.start, bout.end])
-            others = 0
-    return [{"onset_s": round(a, 3), "duration_s": round(b - a, 3)} for a, b in spans]
+def _alarms(timeline: Timeline) -> list[dict[str, float]]:
+    ends = [start for start, _ in timeline.changes[1:]] + [bout.end for bout in timeline.bouts[-1:]]
+    return [
+        {"onset_s": round(start, 3), "duration_s": round(end - start, 3)}
+        for (start, state), end in zip(timeline.changes, ends, strict=False)
+        if state == timeline.task.alarm
+    ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from physiostream.api.writer import confidence
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
+from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.messages.records import Label, Status
 
 
@@ -32,6 +33,9 @@ class Timeline:
     def __init__(self, recording: Recording, task: Task, model: str) -> None:
         self.recording, self.task, self.model = recording, task, model
         self.bouts: list[Bout] = []
+        self.changes: list[tuple[float, str]] = []
+        """The events that a worker would publish: when each state began, and its name."""
+        self._debouncer = Debouncer()
 
     def follow(self, labels: Iterable[Label]) -> Iterator[Label]:
         """Take in each label as it passes."""
@@ -39,6 +43,10 @@ class Timeline:
         # Where windows overlap, a change lies midway through the overlap.
         overlap = (self.task.window_seconds - self.task.hop_seconds) / 2
         for label in labels:
+            if event := self._debouncer.push(self.task, label):
+                self.changes.append(
+                    (offset + event.start + overlap * bool(event.start), event.state)
+                )
             share, last = confidence(label), bouts[-1] if bouts else None
             if last and last.label == label.label and last.status == label.status:
                 last.end = offset + label.end

@@ -14,16 +14,15 @@ from dataclasses import asdict, dataclass
 from itertools import groupby
 
 import numpy as np
-import torch
 
 from physiostream.model.engine import Engine
 from physiostream.replay.recording import Recording
 from physiostream.replay.simulator import simulate
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import window_truth
 from physiostream.stream.core import Core
-from physiostream.stream.labelling.labeller import Outcome
-from physiostream.stream.messages import edits as corrections
+from physiostream.stream.labelling.classifier import Outcome
+from physiostream.stream.labelling.corrections import MAX_ATOMS
+from physiostream.stream.messages import edits
 from physiostream.stream.messages.edits import Edit, PersonalAtom
 from physiostream.training.enroll import enroll, read_examples
 
@@ -40,7 +39,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Result:
+class Errors:
     """Errors among one person's later windows."""
 
     person: str
@@ -63,7 +62,7 @@ def people(engine: Engine, sources: Sequence[str], side: str) -> Iterator[tuple[
     ]
 
     def truth(recording: Recording) -> list[str | None]:
-        return window_truth(recording, task, range(recording.windows(task)))
+        return recording.window_truth(task, range(recording.windows(task)))
 
     if task.name == "sleep":
         for night in recordings:
@@ -88,8 +87,8 @@ def _trial(recording: Recording) -> int:
 
 def correct(core: Core, outcome: Outcome, label: str) -> None:
     was = outcome.label
-    atom = PersonalAtom(was.recording, was.window, label, was.model, outcome.embedding)
-    core.windower.edit(was.stream, Edit("correct", was.task, atom, corrections.VERSION))
+    atom = PersonalAtom(was.recording, was.window, label, was.model, outcome.signature)
+    core.edit(was.stream, Edit("correct", was.task, atom, edits.VERSION))
 
 
 def serve(engine: Engine, parts: Sequence[Part], chances: Sequence[float]) -> tuple[int, int]:
@@ -104,7 +103,7 @@ def serve(engine: Engine, parts: Sequence[Part], chances: Sequence[float]) -> tu
     for part in parts:
         seconds = task.hop_seconds if len(chances) and part.later else None
         for chunk in part.recording.chunks(task, seconds=seconds):
-            for outcome in core.labeller.label(core.windower.push("person", chunk)):
+            for outcome in core.classifier.label(core.cut(chunk, "person")):
                 label = outcome.label
                 if (truth := part.truth[label.window]) is None:
                     continue
@@ -113,13 +112,13 @@ def serve(engine: Engine, parts: Sequence[Part], chances: Sequence[float]) -> tu
                     continue
                 seen += 1
                 due = made < len(chances) and seen >= chances[made] * early
-                if due and label.label != truth and outcome.embedding:
+                if due and label.label != truth and outcome.signature:
                     correct(core, outcome, truth)
                     made += 1
     return scored - right, made
 
 
-def measure(engine: Engine, person: str, parts: Sequence[Part], count: int, users: int) -> Result:
+def measure(engine: Engine, person: str, parts: Sequence[Part], count: int, users: int) -> Errors:
     task = engine.task
     # The users differ in when they look, and so in which errors they correct.
     runs = [serve(engine, parts, (np.arange(count) + n / users) / count) for n in range(users)]
@@ -132,7 +131,7 @@ def measure(engine: Engine, person: str, parts: Sequence[Part], count: int, user
     bundle = enroll(engine.bundle, task, read_examples(engine.bundle, task, early), "enrolled")
     windows = sum(name is not None for part in parts for name in part.truth[part.later :])
     plain, enrolled = (serve(each, parts, ())[0] for each in (engine, Engine(bundle, "cpu")))
-    return Result(person, windows, made, plain, errors, enrolled)
+    return Errors(person, windows, made, plain, errors, enrolled)
 
 
 def microseconds_a_window(engine: Engine, atoms: int, streams: int = 64) -> float:
@@ -141,17 +140,17 @@ def microseconds_a_window(engine: Engine, atoms: int, streams: int = 64) -> floa
     recording = simulate(task).between(0, (atoms + 42) * task.hop_seconds)
     for chunk in recording.chunks(task, seconds=1):
         began = time.process_time()
-        windows = [each for n in range(streams) for each in core.windower.push(str(n), chunk)]
-        outcomes = core.labeller.label(windows)
+        windows = [each for n in range(streams) for each in core.cut(chunk, str(n))]
+        outcomes = core.classifier.label(windows)
         if chunk.index / recording.rate > (atoms + 4) * task.hop_seconds:
             spent, count = spent + time.process_time() - began, count + len(outcomes)
         for outcome in outcomes:
-            if outcome.label.window < atoms and outcome.embedding:
+            if outcome.label.window < atoms and outcome.signature:
                 correct(core, outcome, task.classes[outcome.label.window % 2])
     return 1e6 * spent / count
 
 
-def summarise(results: Sequence[Result], method: str) -> dict[str, float]:
+def summarise(results: Sequence[Errors], method: str) -> dict[str, float]:
     plain, after = np.array([(each.plain, getattr(each, method)) for each in results]).T
     points = 100 * (plain - after) / [each.windows for each in results]
     return {"errors_removed": 100 * (1 - after.sum() / plain.sum()), "worst_points": points.min()}
@@ -166,7 +165,6 @@ def main() -> None:
     parser.add_argument("--users", type=int, default=5, help="simulated users to average over")
     parser.add_argument("--json", action="store_true", help="one JSON object a model")
     args = parser.parse_args()
-    torch.set_num_threads(1)
     for model in args.model:
         engine = Engine(model, "cpu")
         found = people(engine, args.source or SOURCES[engine.task.name], args.side)
@@ -174,7 +172,7 @@ def main() -> None:
         if not results:
             parser.error(f"no {args.side} subject of {engine.id} is in the data: give --source")
         gains = {method: summarise(results, method) for method in ("corrected", "enrolled")}
-        costs = {n: microseconds_a_window(engine, n) for n in (0, 20, corrections.MAX_ATOMS)}
+        costs = {n: microseconds_a_window(engine, n) for n in (0, 20, MAX_ATOMS)}
         if args.json:
             each = [asdict(result) for result in results]
             print(json.dumps({"model": engine.id, "people": each, **gains, "cpu_us": costs}))

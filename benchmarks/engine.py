@@ -1,11 +1,10 @@
 """The engine alone: encoder, context and ANCR, beside the paper's model run as it is published.
 
-It needs only torch, NumPy, SciPy and safetensors, and ONNX Runtime for `--device cpu`. The input
-is noise, since no step's cost depends on the values.
+It needs only torch, NumPy, safetensors and ONNX Runtime. The input is noise,
+since no step's cost depends on the values.
 """
 
 import argparse
-import copy
 import json
 import time
 import tomllib
@@ -21,9 +20,9 @@ from physiostream.model import ancr
 from physiostream.model.architecture import Architecture
 from physiostream.model.bundle import Bundle
 from physiostream.model.engine import Engine
-from physiostream.model.nn.cuda import full_precision
-from physiostream.model.nn.device import pick_device
+from physiostream.model.nn.cuda import full_precision, pick_device, torch_library
 from physiostream.model.nn.network import Network
+from physiostream.model.readout import Readout
 
 RECIPES = Path(__file__).parents[1] / "training" / "recipes"
 TARGETS = {"sleep": 100, "activity": 50}
@@ -52,13 +51,13 @@ def paper_model(bundle: Bundle) -> Callable[[torch.Tensor], torch.Tensor]:
     """The `paper` preset, untrained, and ANCR with its n x n inverse worked out beforehand."""
     presets = tomllib.loads((RECIPES / "presets" / "presets.toml").read_text())
     recipe = tomllib.loads((RECIPES / f"{bundle.task.name}.toml").read_text())
-    atoms, classes = bundle.dictionary.atoms, bundle.dictionary.classes
-    sizes = asdict(bundle.network.sizes) | presets["paper"]["architecture"]
+    atoms, classes = map(torch.tensor, (bundle.dictionary.atoms, bundle.dictionary.classes))
+    sizes = asdict(bundle.architecture) | presets["paper"]["architecture"]
     sizes |= recipe["presets"]["paper"]["architecture"] | {"embedding": atoms.shape[1]}
     network = Network(bundle.task, Architecture.from_dict(sizes)).eval()
     inverse = torch.linalg.inv(atoms @ atoms.T + ancr.RHO * torch.eye(len(atoms)))
     members = torch.nn.functional.one_hot(classes).T.float()
-    simplex = ancr.Simplex(len(atoms))
+    simplex = ancr.Simplex(len(atoms), torch_library(torch.device("cpu")))
 
     def label(window: torch.Tensor) -> torch.Tensor:
         query = torch.nn.functional.normalize(network.features(window))
@@ -92,16 +91,15 @@ def cpu_rows(task: str) -> Iterator[Row]:
 def gpu_rows(task: str) -> Iterator[Row]:
     """Host copies are included on both sides."""
     engine = Engine(task, "cuda")
-    bundle, device = engine.bundle, engine.device
-    network = copy.deepcopy(bundle.network).to(device)
-    dictionary = bundle.dictionary
-    code = ancr.Ancr(dictionary.atoms, dictionary.classes, len(bundle.task.classes), device)
+    bundle, device = engine.bundle, torch.device(engine.device)
+    network = Network.of(bundle).to(device)
+    readout = Readout(bundle.dictionary, bundle.calibration, torch_library(device))
 
     @torch.inference_mode()
     def eager(batch: tuple[np.ndarray, ...]) -> list[torch.Tensor]:
         with full_precision():
             embeddings, state = network(*(torch.from_numpy(part).to(device) for part in batch))
-            probabilities = bundle.calibration.probabilities(code(embeddings).residuals)
+            probabilities = readout(embeddings)[0]
         return [result.cpu() for result in (probabilities, embeddings, state)]
 
     def compare(size: int) -> Row:

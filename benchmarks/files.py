@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 
 from physiostream.api import classify
-from physiostream.model.task import Floats, load_task
+from physiostream.model.manifest import load_task
+from physiostream.model.task import Floats
 from physiostream.replay.simulator import simulate
 
 # The peak of a process started afresh. getrusage would report this script's own, inherited.

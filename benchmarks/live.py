@@ -5,18 +5,17 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
-from confluent_kafka import OFFSET_END, TopicPartition
 from load import Load, fill, stream_live
 from table import Row, row
 
 from physiostream.stream.client import Client
-from physiostream.stream.kafka.reader import Reader, open_consumer
+from physiostream.stream.kafka.reader import Reader
 from physiostream.stream.kafka.settings import NO_SECURITY, Kafka
 from physiostream.stream.kafka.topics import PARTITIONS, SETTINGS, create_topics
 from physiostream.stream.kafka.writer import Writer
@@ -59,14 +58,14 @@ def catch_up(broker: str, load: Load, rounds: int, peer: tuple[str, ...] = ()) -
             *peer[1:],
         ]
     with (
-        closing(Reader(kafka)) as reader,
+        Reader(kafka) as reader,
         subprocess.Popen(line, stderr=subprocess.DEVNULL) as process,
     ):
 
         def reached(count: float) -> tuple[int, float] | None:
             if process.poll() is not None:
                 raise RuntimeError(f"{line} exited with {process.returncode}")
-            made = sum(reader.bounds(topic, n)[1] for n in range(PARTITIONS))
+            made = sum(held.stop for held in reader.bounds(topic, range(PARTITIONS)).values())
             return (made, cpu_seconds(process)) if made >= count else None
 
         try:
@@ -195,18 +194,18 @@ def hard_cases(broker: str, _: float) -> Iterator[Row]:
 def idle_latency(broker: str, _: float) -> Iterator[Row]:
     """Each chunk ends a window. The round trip is that same chunk, read straight back."""
     kafka, pieces = fresh(broker), chunks("sleep", simulated("sleep", 15_600), 3000)
-    with worker(kafka), Client(kafka) as client, closing(open_consumer(kafka)) as echo:
+    with worker(kafka), Client(kafka) as client, Reader(kafka, wait_ms=10) as echo:
         labels, topic = client.labels(), kafka.topic("accel")
-        echo.assign([TopicPartition(topic, n, OFFSET_END) for n in range(PARTITIONS)])
-        echo.poll(1)
+        echo.follow(topic, dict.fromkeys(range(PARTITIONS), 0))
         trips, waits = [], []
         for piece in pieces:
             for times, where, receive in ((waits, "eeg", labels.poll), (trips, "accel", echo.poll)):
                 time.sleep(0.02)
                 began = time.perf_counter()
                 client.send("alone", piece, where)
-                if not receive(30):
-                    raise RuntimeError("no answer in 30 s")
+                while not receive(30):
+                    if time.perf_counter() > began + 30:
+                        raise RuntimeError("no answer in 30 s")
                 times.append(1000 * (time.perf_counter() - began))
     for share, target in ((50, None), (99, "< peer + 5")):
         ours, trip = (np.percentile(times[20:], share) for times in (waits, trips))

@@ -7,7 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
-from physiostream.model.task import Task, load_task
+from physiostream.model.manifest import load_task
+from physiostream.model.task import Task
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.kafka.subscription import Subscription
 from physiostream.stream.kafka.writer import Writer
@@ -45,7 +46,7 @@ class Load:
     def windows(self, rounds: int) -> int:
         """How many windows the leads and `rounds` more chunks a stream complete."""
         grid, size = Grid.of(self.task, self.hz), round(self.hz * self.chunk_seconds)
-        return sum(grid.first_unfinished((lead + rounds) * size) for lead in self.leads())
+        return sum(grid.count((lead + rounds) * size) for lead in self.leads())
 
     def records(self, rounds: range, start: float) -> Iterator[tuple[float, bytes, bytes]]:
         """Yield (due, key, value). Round -1 is the leads; a chunk is due with its last sample."""

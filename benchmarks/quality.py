@@ -12,9 +12,8 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import numpy as np
 from scipy import signal as dsp
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import window_truth
 from physiostream.stream.messages.records import Label
 from support.bad_signals import bad_eeg, bad_motion, hum
 from support.signals import chunk, label
@@ -44,7 +43,7 @@ def main() -> None:
             scored = []
             for recording in open_recordings(source, spec):
                 labels = label(task, recording.chunks(spec))
-                truth = window_truth(recording, spec, [one.window for one in labels])
+                truth = recording.window_truth(spec, [one.window for one in labels])
                 scored += [one for one, true in zip(labels, truth, strict=True) if true]
             report(f"real: {task} on {source}", scored)
     for rate in (100, 256):

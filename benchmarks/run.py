@@ -13,7 +13,6 @@ import engine
 import interfaces
 import live
 import offline
-import torch
 from table import format_row
 
 from support.apache import ApacheKafka
@@ -38,7 +37,6 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=600, help="of each sustained run")
     parser.add_argument("--json", action="store_true", help="one JSON object a row")
     args, out = parser.parse_args(), sys.stdout
-    torch.set_num_threads(1)
     for part in args.only:
         # A broker a part, since a part can leave gigabytes in its log.
         with (

@@ -17,8 +17,8 @@ from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
 from physiostream.stream.core import Core
-from physiostream.stream.offline import cut_windows
-from physiostream.training.data.corpus import open_entries
+from physiostream.training.data.cutting import cut_windows
+from physiostream.training.data.listing import list_recordings
 from physiostream.training.recipe import Recipe, load_recipe
 
 Score = Callable[[Recording], np.ndarray]
@@ -45,7 +45,7 @@ def amplitude(task: Task, horizon: int, recording: Recording) -> np.ndarray:
 
 
 def threshold(recipe: Recipe, validation: Sequence[str], score: Score) -> float:
-    held = [entry for entry in open_entries(recipe) if entry.subject in validation]
+    held = [entry for entry in list_recordings(recipe) if entry.subject in validation]
     return max(
         np.quantile(
             np.concatenate([score(entry.recording) for entry in held if entry.data == data]),

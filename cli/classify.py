@@ -4,10 +4,8 @@ import argparse
 import logging
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TextIO
 
 import msgspec
 
@@ -17,9 +15,9 @@ from physiostream.api.summary import summarise, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
+from physiostream.model.device import DEVICES
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task
-from physiostream.stream.messages.records import Label
+from physiostream.model.manifest import load_task
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -52,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print each recording's summary in place of its labels; as JSON with --format jsonl",
     )
     group.add_argument("--evidence", action="store_true", help="add ANCR's evidence to jsonl")
-    parser.add_argument("--device", default="auto", help="auto, cpu or cuda")
+    parser.add_argument("--device", choices=DEVICES, default="auto")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -61,23 +59,25 @@ def run(args: argparse.Namespace) -> None:
     sources = Sources(args, task)
     format, file, folder = _destination(args, several=len(sources) > 1)
     with ExitStack() as stack:
-        engine = shared = None
+        engine, shared = load_engine(model, args.device), None
         for recording in sources:
-            # Loading torch takes seconds, so a mistake in the first file is reported before it.
-            engine = engine or load_engine(model, args.device)
             timeline, labels = label_recording(recording, engine, evidence=args.evidence)
             labels = timeline.follow(labels)
             path = folder / exports.export_name(recording, format) if folder else file
             if args.summary and path is None:
                 deque(labels, maxlen=0)
             elif folder or format not in FORMATS:
-                _export(path, format, timeline, labels)
+                exports.export(path, format, timeline, labels)
             else:
                 shared = shared or LabelWriter(
-                    stack.enter_context(_text(path)), format, task.classes
+                    stack.enter_context(exports.text_output(path)), format, task.classes
                 )
                 shared.write(labels)
+            if folder:
+                _log.info("Wrote %s", path)
             _report(timeline, args, format, quiet=format != "table" and path is None)
+    if file and file.exists():
+        _log.info("Wrote %s", file)
     sources.finish()
 
 
@@ -103,31 +103,6 @@ def _destination(
     return (format, None, path) if is_folder else (format, path, None)
 
 
-@contextmanager
-def _text(path: Path | None) -> Iterator[TextIO]:
-    if path is None:
-        yield sys.stdout
-        return
-    with exports.replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as out:
-        yield out
-    _log.info("Wrote %s", path)
-
-
-def _export(path: Path | None, format: str, timeline: Timeline, labels: Iterable[Label]) -> None:
-    if format in FORMATS:
-        with _text(path) as out:
-            LabelWriter(out, format, timeline.task.classes).write(labels)
-        return
-    deque(labels, maxlen=0)
-    if format == "edf" and path:
-        with exports.replacing(path) as draft:
-            exports.write_edf(draft, timeline)
-        _log.info("Wrote %s", path)
-    else:
-        with _text(path) as out:
-            exports.write_bids(out, timeline)
-
-
 def _report(timeline: Timeline, args: argparse.Namespace, format: str, *, quiet: bool) -> None:
     if args.summary and format == "jsonl":
         print(msgspec.json.encode(summarise(timeline)).decode())
@@ -138,5 +113,5 @@ def _report(timeline: Timeline, args: argparse.Namespace, format: str, *, quiet:
 
         is_picture = args.plot.suffix and not args.plot.is_dir()
         path = args.plot if is_picture else args.plot / f"{timeline.recording.name}.png"
-        plots.save(timeline, path)
+        plots.save(plots.draw(timeline), path)
         _log.info("Drew %s", path)

@@ -16,7 +16,7 @@ from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.cli.options import positive, stop_on_signals
 from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.pacing import Feed, play
 from physiostream.replay.simulator import simulate
 from physiostream.stream.client import Client

@@ -14,8 +14,10 @@ from physiostream.cli.source_options import (
     model_from,
     task_from,
 )
+from physiostream.model.bundle import load_bundle
 from physiostream.model.errors import UserError
-from physiostream.model.task import MANIFEST, Task
+from physiostream.model.manifest import MANIFEST
+from physiostream.model.task import Task
 from physiostream.replay.truth.intervals import class_of
 from physiostream.stream.labelling.events import UNKNOWN
 
@@ -53,7 +55,6 @@ def run(args: argparse.Namespace) -> None:
     folder = free_folder(args, Path("models", name), MANIFEST)
     sources = Sources(args, task)
 
-    from physiostream.model.bundle import load_bundle
     from physiostream.training.enroll import agreement, enroll, read_examples
 
     base = load_bundle(model_from(args))

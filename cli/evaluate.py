@@ -9,8 +9,11 @@ import orjson
 
 from physiostream.cli.options import positive
 from physiostream.cli.recipe_options import add_data_options, recipe_from
+from physiostream.model.bundle import load_bundle
+from physiostream.model.device import require_torch
 from physiostream.model.errors import UserError
-from physiostream.model.task import find_bundle, load_task, read_manifest
+from physiostream.model.manifest import find_bundle, load_task, read_manifest
+from physiostream.training.data.listing import list_recordings
 from physiostream.training.data.splits import FOLDS, matching
 
 log = logging.getLogger(__name__)
@@ -60,20 +63,21 @@ def run(args: argparse.Namespace) -> None:
         base = {**training.get("recipe", {}), "task": asdict(load_task(args.model))}
     recipe = recipe_from(args, base)
 
-    from physiostream.model.bundle import load_bundle
-    from physiostream.model.nn.device import pick_device
-    from physiostream.training.data.corpus import open_entries
+    # scikit-learn takes long to import, so a mistake in the options is reported before it.
     from physiostream.training.evaluate import report
     from physiostream.training.evaluate.evaluation import Conditions, evaluate, role_of
-    from physiostream.training.jobs import fold_bundles
 
     try:
-        entries = open_entries(recipe, every_channel=False)
+        entries = list_recordings(recipe, every_channel=False)
     except UserError as error:
         hint = "" if args.data else ". Give --data the recordings to score"
         raise UserError(f"{error}{hint}") from None
     conditions, results = Conditions(args.start, args.rotate), []
     if args.folds:
+        require_torch("training for --folds")
+        from physiostream.model.nn.cuda import pick_device
+        from physiostream.training.jobs import fold_bundles
+
         name = f"{recipe.name}, trained anew for each fold"
         folder = args.out or Path("models", f"{recipe.name}-folds")
         for bundle in fold_bundles(recipe, args.folds, folder, pick_device(args.device)):
@@ -94,6 +98,8 @@ def run(args: argparse.Namespace) -> None:
     figures = report.summary(results, recipe.task.classes, name)
     print(orjson.dumps(figures).decode() if args.format == "json" else report.as_text(figures))
     if args.out:
-        from physiostream.training.evaluate.plots import draw
+        from physiostream.api.plots import save_evaluation
 
-        log.info("drew %d pictures in %s", len(draw(results, recipe.task, args.out)), args.out)
+        log.info(
+            "drew %d pictures in %s", save_evaluation(results, recipe.task, args.out), args.out
+        )

@@ -5,7 +5,7 @@ import logging
 
 from physiostream.api.writer import printable
 from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.devices.lsl import Wanted, bridge, load_pylsl
 from physiostream.stream.client import Client
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "train": "train a model bundle",
     "evaluate": "measure a model on held-out subjects",
     "enroll": "add a labelled recording to a model, without training",
+    "upgrade": "rewrite a bundle from an earlier release in today's format",
 }
 
 
@@ -47,7 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # NumPy's products here are small, and its idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if argv is None:
-        # Collecting among torch's objects, as it loads and at the exit, is a fifth of a short run.
+        # Collections while libraries load, and at the exit, are a large part of a short run.
         # A worker's latency, too, counts on collections being rare.
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)

@@ -21,6 +21,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="ask browsers for the token in FILE (or set PHYSIOSTREAM_MONITOR_TOKEN); "
         "with neither, one is made up when it is needed",
     )
+    parser.add_argument(
+        "--model",
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="a bundle of your own that the workers serve, for its channels and alarm; repeatable",
+    )
     add_kafka_options(parser)
 
 
@@ -33,6 +40,6 @@ def run(args: argparse.Namespace) -> None:
     kafka = kafka_from(args)
     kafka.check()
     stopped = stop_on_signals()
-    with serve(kafka, host=args.host, port=args.port, token=token) as url:
+    with serve(kafka, host=args.host, port=args.port, token=token, models=args.model) as url:
         print(url, flush=True)
         stopped.wait()

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from physiostream.cli.recipe_options import add_recipe_options, free_folder, recipe_from
+from physiostream.model.device import require_torch
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,9 +12,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    require_torch("`pretrain`")
     recipe = recipe_from(args, args.task)
 
-    from physiostream.model.nn.device import pick_device
+    from physiostream.model.nn.cuda import pick_device
     from physiostream.training.jobs import pretrain_job
     from physiostream.training.pretrain.pretrained import DESCRIPTION
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from physiostream.cli.options import positive
+from physiostream.model.device import DEVICES
 from physiostream.model.errors import UserError
 from physiostream.training.data.splits import SPLITS
 from physiostream.training.recipe import Data, Recipe, Table, load_recipe, shipped_recipes
@@ -37,7 +38,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         help="change the recipe, in TOML, such as tune.steps=500; may be repeated",
     )
     parser.add_argument("--seed", type=int, help="default: the recipe's")
-    parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    parser.add_argument("--device", choices=DEVICES, default="auto")
 
 
 def add_recipe_options(parser: argparse.ArgumentParser, out: str) -> None:

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from physiostream.cli.options import add_kafka_options, kafka_from, positive
 from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
 from physiostream.model.errors import UserError
-from physiostream.model.task import find_bundle, load_task, read_manifest
+from physiostream.model.manifest import find_bundle, load_task, read_manifest
 from physiostream.replay.pacing import Feed, play
 from physiostream.replay.scorer import Scorer, caveats
 from physiostream.stream.client import Client

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Iterator
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task, load_task, shipped_tasks
+from physiostream.model.manifest import load_task, shipped_tasks
+from physiostream.model.task import Task
 from physiostream.replay.excerpt import Excerpt
 from physiostream.replay.files.choice import choose_model
 from physiostream.replay.recording import Recording

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import get_args
 
 from physiostream.cli.recipe_options import add_recipe_options, free_folder, recipe_from
-from physiostream.model.task import MANIFEST
+from physiostream.model.device import require_torch
+from physiostream.model.manifest import MANIFEST
 from physiostream.training.recipe import Mode
 
 
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    require_torch("`train`")
     given = {"mode": args.mode, "label_fraction": args.label_fraction}
     settings = [f"tune.{name}={value!r}" for name, value in given.items() if value is not None]
     if args.encoder == "none":
@@ -33,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     recipe = recipe_from(args, args.task, *settings)
     folder = free_folder(args, Path("models", recipe.name), MANIFEST)
 
-    from physiostream.model.nn.device import pick_device
+    from physiostream.model.nn.cuda import pick_device
     from physiostream.training.jobs import train_job
     from physiostream.training.pretrain.pretrained import load_pretrained
 

@@ -10,9 +10,13 @@ from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
 
 from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
+from physiostream.model.device import DEVICES, INSTALL_TORCH, has_nvidia_gpu, has_torch
+from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task, shipped_tasks
-from physiostream.stream.windowing.windower import Limits
+from physiostream.model.manifest import load_task, shipped_tasks
+from physiostream.stream.labelling.classifier import Classifier
+from physiostream.stream.signals.kinds import kind_of
+from physiostream.stream.windowing.quota import Limits
 from physiostream.stream.worker.settings import HTTP_PORT, Settings
 
 log = logging.getLogger(__name__)
@@ -27,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FOLDER",
         help="serve this bundle too, in place of any shipped one for its task; repeatable",
     )
-    add("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    add("--device", choices=DEVICES, default="auto")
     add("--evidence", action="store_true", help="add class residuals and top atoms to each label")
     add("--embeddings", action="store_true", help="add the embedding to each label")
     add(
@@ -62,24 +66,21 @@ def run(args: argparse.Namespace) -> None:
     models = _models(args.model)
     settings.kafka.check()
 
-    import torch
-
-    from physiostream.model.engine import Engine
-    from physiostream.stream.labelling.labeller import Labeller
+    # Faust takes long to import, so a mistake in the options is reported before it.
     from physiostream.stream.worker.run import run_worker
 
-    # A worker is one core; more cores are more workers.
-    torch.set_num_threads(1)
+    if args.device == "auto" and not has_torch() and has_nvidia_gpu():
+        log.warning("There is an NVIDIA GPU here. To use it, %s", INSTALL_TORCH)
     engines = [Engine(model, args.device) for model in models]
-    log.info("Serving %s on %s", ", ".join(engine.id for engine in engines), engines[0].device)
-    labeller = Labeller(engines, evidence=args.evidence, embeddings=args.embeddings)
+    log.info("Serving %s", ", ".join(f"{engine.id} on {engine.device}" for engine in engines))
+    classifier = Classifier(engines, evidence=args.evidence, embeddings=args.embeddings)
     # These log every retry, and the worker reports what it cannot get past.
     for library in ("aiokafka", "faust", "mode"):
         logging.getLogger(library).setLevel(logging.CRITICAL)
     status = 1
     try:
         asyncio.new_event_loop().run_until_complete(
-            run_worker(settings, labeller, stop_on_signals())
+            run_worker(settings, classifier, stop_on_signals())
         )
         status = 0
     except (UserError, OSError, KafkaError, KafkaException) as error:
@@ -95,7 +96,8 @@ def _models(named: list[str]) -> list[str]:
     """One model a task: those named, and the shipped ones for the other tasks."""
     chosen: dict[str, str] = {}
     for model in named:
-        task = load_task(model).name
+        kind_of(loaded := load_task(model))
+        task = loaded.name
         if chosen.setdefault(task, model) != model:
             raise UserError(f"{chosen[task]} and {model} both serve {task}: give one of them")
     return list(({task: task for task in shipped_tasks()} | chosen).values())

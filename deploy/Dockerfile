@@ -11,8 +11,8 @@ ENV VIRTUAL_ENV=/opt/physiostream UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
 # PyTorch's usual Linux build brings its CUDA libraries, so only the host's driver is needed.
 COPY pyproject.toml .
 RUN case "$DEVICE" in \
-      cpu) uv pip install --torch-backend cpu -r pyproject.toml ;; \
-      cuda) uv pip install -r pyproject.toml ;; \
+      cpu) uv pip install -r pyproject.toml ;; \
+      cuda) uv pip install --extra torch -r pyproject.toml ;; \
       *) echo "DEVICE must be cpu or cuda" >&2; exit 1 ;; \
     esac
 COPY . .

@@ -7,8 +7,11 @@ GPU runs it all without waiting on the host.
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor, nn
+import numpy as np
+from numpy.typing import NDArray
+
+from physiostream.model.arrays import NUMPY, Array, ArrayLibrary
+from physiostream.model.task import Floats
 
 ROUNDS = 5
 LAMBDA = 1e-4
@@ -17,13 +20,13 @@ RHO = (MU + 2 * LAMBDA) / 2
 
 
 class Coding(NamedTuple):
-    c: Tensor
+    c: Array
     """(queries, atoms) least-squares weights of the last round."""
-    z: Tensor
+    z: Array
     """(queries, atoms) weights on the simplex, fit to show as evidence."""
-    residuals: Tensor
+    residuals: Array
     """(queries, classes): what is left of the query after each class's share of `c`."""
-    misfit: Tensor
+    misfit: Array
     """(queries,): what is left of the query after the mix `z`, or the nearest atom if better."""
 
 
@@ -31,62 +34,71 @@ class Ancr:
     """ADMM over unit-length (atoms, d) rows, through a d x d system in place of the n x n one."""
 
     def __init__(
-        self, atoms: Tensor, atom_classes: Tensor, classes: int, device: torch.device | None = None
+        self, atoms: Floats, classes: NDArray[np.int64], library: ArrayLibrary = NUMPY
     ) -> None:
-        device = device or atoms.device
-        atoms, exact = atoms.cpu().float(), atoms.cpu().double()
-        system = exact.T @ exact + RHO * torch.eye(atoms.shape[1])
-        self._atoms = atoms.contiguous().to(device)
-        self._columns = atoms.T.contiguous().to(device)
-        self._solve = torch.linalg.solve(system, exact.T).float().contiguous().to(device)
-        self._simplex = Simplex(len(atoms), device)
-        # Each class's atoms, padded to one count with atoms of no length.
-        members = [(atom_classes.cpu() == each).nonzero()[:, 0] for each in range(classes)]
-        places = nn.utils.rnn.pad_sequence(members, batch_first=True, padding_value=-1)
-        self._by_class = (atoms[places] * (places >= 0)[:, :, None]).to(device)
-        self._places = places.clamp(min=0).flatten().to(device)
+        exact, put = atoms.astype(np.float64), library.put
+        system = exact.T @ exact + RHO * np.eye(atoms.shape[1])
+        self._xp = library.namespace
+        self._atoms = put(atoms.astype(np.float32))
+        self._solve = put(np.linalg.solve(system, exact.T).astype(np.float32))
+        self._simplex = Simplex(len(atoms), library)
+        members = (np.flatnonzero(classes == each) for each in range(classes.max() + 1))
+        self._by_class = [(_as_index(rows, library), self._atoms[put(rows)]) for rows in members]
 
-    def __call__(self, queries: Tensor) -> Coding:
+    def __call__(self, queries: Array) -> Coding:
         """Code unit-length (queries, d) rows."""
         # `dual` is the multiplier divided by -MU, and `point` is what gets projected: `c + dual`.
         # Projecting takes `min(point, threshold)` away, and that part is the next `dual`.
-        pull = MU / (2 * RHO)
-        point = queries @ self._solve
+        xp, point = self._xp, queries @ self._solve
         for _ in range(ROUNDS - 1):
-            dual = torch.minimum(point, self._simplex.threshold(point))
-            prior = torch.sub(point, dual, alpha=2)
-            left = torch.addmm(queries, prior, self._atoms, alpha=-pull)
-            point = torch.add(dual, prior, alpha=pull).addmm_(left, self._solve)
+            dual = xp.minimum(point, self._simplex.threshold(point))
+            point -= 2 * dual
+            point *= MU / (2 * RHO)
+            point += (queries - point @ self._atoms) @ self._solve
+            point += dual
         c, z = point - dual, self._simplex.project(point)
 
-        by_class = c.index_select(1, self._places).view(len(c), *self._by_class.shape[:2])
-        shares = torch.bmm(by_class.transpose(0, 1), self._by_class)
-        residuals = torch.linalg.vector_norm(queries - shares, dim=2).T
+        left = xp.stack([queries - c[:, rows] @ atoms for rows, atoms in self._by_class], 1)
         # Five rounds can leave `z` a worse mix than the nearest atom alone.
-        nearest = torch.rsub((queries @ self._columns).amax(1), 2, alpha=2).relu_().sqrt_()
-        mixed = torch.linalg.vector_norm(torch.addmm(queries, z, self._atoms, alpha=-1), dim=1)
-        return Coding(c, z, residuals, torch.minimum(mixed, nearest))
+        nearest = abs(2 - 2 * xp.amax(queries @ self._atoms.T, 1))
+        mixed = ((queries - z @ self._atoms) ** 2).sum(1)
+        return Coding(c, z, xp.sqrt((left**2).sum(2)), xp.sqrt(xp.minimum(mixed, nearest)))
 
 
 class Simplex:
     """The rows of one length that are non-negative and sum to one."""
 
-    def __init__(self, length: int, device: torch.device | None = None) -> None:
-        self._minus_reciprocals = (-1 / torch.arange(1, length + 1)).to(device)
+    def __init__(self, length: int, library: ArrayLibrary = NUMPY) -> None:
+        self._library = library
+        self._minus_reciprocals = library.put(-1 / np.arange(1, length + 1, dtype=np.float32))
+        # Two small matrix products give running sums in a third of the time of `cumsum`: one
+        # sums within each block of a row, and the other sums the blocks before it.
+        block = min(
+            (n for n in range(1, length + 1) if length % n == 0), key=lambda n: n + length / n
+        )
+        earlier = np.arange(length)[:, None] < np.arange(0, length, block)
+        self._within = library.put(np.triu(np.ones((block, block), np.float32)))
+        self._before = library.put(earlier.astype(np.float32))
 
-    def threshold(self, rows: Tensor) -> Tensor:
+    def threshold(self, rows: Array) -> Array:
         """Return the (rows, 1) levels above which each row sums to one.
 
         That is the largest, over k, of (the sum of the k largest - 1) / k.
         """
-        negated = -rows
-        if rows.is_cpu:
-            # NumPy's sort is vectorised, and over ten times as fast as torch's.
-            negated.numpy().sort()
-        else:
-            negated = negated.sort().values
-        scale = self._minus_reciprocals
-        return torch.addcmul(scale, negated.cumsum_(1), scale).amax(1, keepdim=True)
+        negated = self._library.sort_rows(-rows)
+        negated[:, 0] += 1
+        block, blocks = len(self._within), self._before.shape[1]
+        sums = (negated.reshape(-1, block) @ self._within).reshape(-1, blocks, block)
+        sums += (negated @ self._before)[:, :, None]
+        levels = sums.reshape(rows.shape)
+        levels *= self._minus_reciprocals
+        return self._library.namespace.amax(levels, 1)[:, None]
 
-    def project(self, rows: Tensor) -> Tensor:
-        return (rows - self.threshold(rows)).relu_()
+    def project(self, rows: Array) -> Array:
+        return rows - self._library.namespace.minimum(rows, self.threshold(rows))
+
+
+def _as_index(rows: NDArray[np.int64], library: ArrayLibrary) -> Array:
+    """A class's atoms mostly lie together, and a slice of them needs no copy."""
+    together = rows[-1] - rows[0] + 1 == len(rows)
+    return slice(int(rows[0]), int(rows[-1]) + 1) if together else library.put(rows)

@@ -67,6 +67,15 @@ class Architecture:
             if not holds:
                 raise UserError(f"architecture: {rule}")
 
+    @property
+    def context_size(self) -> int:
+        """How many numbers a track carries from one window to the next."""
+        return sum(map(len, self.context)) * (self.context_width + 1)
+
+    @property
+    def graphs(self) -> tuple[str, ...]:
+        return ("encoder", "context") if self.context else ("encoder",)
+
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value

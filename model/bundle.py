@@ -1,32 +1,38 @@
-"""A model on disk: a folder of JSON and safetensors. docs/models.md describes the files."""
+"""A model, and its folder of JSON, safetensors and ONNX. docs/models.md describes the files."""
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import safetensors.torch
-import torch
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
 from safetensors import SafetensorError
-from torch import Tensor
 
 from physiostream.model.architecture import Architecture
+from physiostream.model.device import require_torch
 from physiostream.model.errors import UserError
-from physiostream.model.nn.network import Network
-from physiostream.model.task import BUNDLE_VERSION, MANIFEST, Task, find_bundle, read_manifest
+from physiostream.model.manifest import MANIFEST, VERSION, find_bundle, read_manifest, task_of
+from physiostream.model.task import Floats, Task
+
+log = logging.getLogger(__name__)
 
 WEIGHTS = "weights.safetensors"
 SOURCES = "atom-sources.json"
+_SETTINGS = ("task", "architecture", "calibration")
 
 
 @dataclass(frozen=True)
 class Dictionary:
     """ANCR's reference embeddings."""
 
-    atoms: Tensor
+    atoms: Floats
     """(n, embedding), of unit length."""
-    classes: Tensor
+    classes: NDArray[np.int64]
     """(n,) places in the task's classes."""
     sources: tuple[str, ...]
     """Where each atom came from, in a few words."""
@@ -41,82 +47,126 @@ class Calibration:
     max_misfit: float
     """A window is unfamiliar when the dictionary's best mix leaves more of it than this."""
 
-    def probabilities(self, residuals: Tensor) -> Tensor:
-        return torch.softmax(residuals.new_tensor(self.bias) - self.scale * residuals, 1)
+    def scores(self, residuals: Floats) -> NDArray[np.float64]:
+        """Return (windows, classes) log-probabilities, each row up to a constant."""
+        return np.asarray(np.array(self.bias) - self.scale * residuals)
 
 
 @dataclass(frozen=True)
 class Bundle:
     name: str
     task: Task
-    network: Network
+    architecture: Architecture
+    weights: dict[str, NDArray[Any]]
+    """The network's, for torch: to train further, or to serve on a GPU."""
+    graphs: dict[str, bytes]
+    """The same network in ONNX, to serve on the CPU: `encoder`, and `context` if it has one."""
     dictionary: Dictionary
     calibration: Calibration
     training: dict[str, Any] = field(default_factory=dict)
     """The subjects and the recipe that made it. Nothing here changes a label."""
+    id: str = ""
+    """Worked out once, when the model is made, and stored: corrections are tied to it."""
 
-    @property
-    def id(self) -> str:
-        """The name, and a hash of all that decides a label."""
-        digest = hashlib.sha256(json.dumps(self._settings(), sort_keys=True).encode())
-        for _, tensor in sorted(self._tensors().items()):
-            digest.update(tensor.numpy().tobytes())
-        return f"{self.name}@{digest.hexdigest()[:6]}"
+    def __post_init__(self) -> None:
+        if not self.id:
+            object.__setattr__(self, "id", _new_id(self.name, self._settings(), self._tensors()))
+
+    def changed(self, **fields: Any) -> "Bundle":
+        """Return another model, with an id of its own."""
+        return replace(self, id="", **fields)
 
     def save(self, folder: Path) -> None:
-        manifest = {"version": BUNDLE_VERSION, "name": self.name, **self._settings()}
-        manifest |= {"id": self.id, "training": self.training}
-        files = {
-            WEIGHTS: safetensors.torch.save(self._tensors()),
-            SOURCES: json.dumps(self.dictionary.sources, indent=0).encode() + b"\n",
-            MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n",
-        }
+        manifest = {"version": VERSION, "name": self.name, "id": self.id, **self._settings()}
+        files = {f"{name}.onnx": graph for name, graph in self.graphs.items()}
+        files[WEIGHTS] = safetensors.numpy.save(self._tensors())
+        files[SOURCES] = json.dumps(self.dictionary.sources, indent=0).encode() + b"\n"
+        manifest |= {"sha256": _digests(manifest, files), "training": self.training}
+        files[MANIFEST] = json.dumps(manifest, indent=1).encode() + b"\n"
         folder.mkdir(parents=True, exist_ok=True)
-        # Write all, then rename all: a full disk leaves the old bundle whole.
+        # All files are written before any is renamed, so a full disk leaves the old bundle whole.
         for name, content in files.items():
             (folder / f"{name}.new").write_bytes(content)
         for name in files:
             (folder / f"{name}.new").replace(folder / name)
 
     def _settings(self) -> dict[str, Any]:
-        return {
-            "task": asdict(self.task),
-            "architecture": asdict(self.network.sizes),
-            "calibration": asdict(self.calibration),
-        }
+        return {name: asdict(getattr(self, name)) for name in _SETTINGS}
 
-    def _tensors(self) -> dict[str, Tensor]:
-        tensors = self.network.state_dict(prefix="network.")
-        tensors |= {"atoms": self.dictionary.atoms, "atom_classes": self.dictionary.classes}
-        return {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    def _tensors(self) -> dict[str, NDArray[Any]]:
+        tensors = {f"network.{name}": value for name, value in self.weights.items()}
+        return tensors | {"atoms": self.dictionary.atoms, "atom_classes": self.dictionary.classes}
 
 
 def load_bundle(model: str | Path) -> Bundle:
-    """Read a shipped task or model name, or a folder."""
+    """Read a shipped task or model name, or a folder, and check that it is as it was saved."""
     folder = find_bundle(model)
     manifest = read_manifest(folder)
     try:
-        task = Task.from_dict(manifest["task"])
-        network = Network(task, Architecture.from_dict(manifest["architecture"]))
-        tensors = safetensors.torch.load((folder / WEIGHTS).read_bytes())
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise ValueError("its weights are not all finite")
-        sources = tuple(json.loads((folder / SOURCES).read_bytes()))
-        dictionary = Dictionary(tensors.pop("atoms"), tensors.pop("atom_classes"), sources)
-        network.load_state_dict({name.removeprefix("network."): tensors[name] for name in tensors})
-        fitted = manifest["calibration"]
-        calibration = Calibration(fitted["scale"], tuple(fitted["bias"]), fitted["max_misfit"])
-        if (
-            dictionary.atoms.shape != (len(sources), network.sizes.embedding)
-            or dictionary.classes.shape != (len(sources),)
-            or dictionary.classes.unique().tolist() != list(range(len(task.classes)))
-            or len(calibration.bias) != len(task.classes)
-        ):
-            raise ValueError("its dictionary does not fit its task")
-        training = manifest.get("training", {})
-        return Bundle(manifest["name"], task, network.eval(), dictionary, calibration, training)
-    except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:
+        bundle = _read(folder, manifest)
+    except (OSError, ValueError, KeyError, TypeError, SafetensorError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).splitlines()[0]
         raise UserError(
             f"{folder} is not a whole bundle ({cause}): copy or train it again"
         ) from None
+    if manifest["version"] == 1:
+        require_torch(f"{folder} has bundle format 1, and converting it")
+        from physiostream.model.nn.export import export_graphs
+        from physiostream.model.nn.network import Network
+
+        log.info("Converting %s from format 1; `physiostream upgrade` saves the result", folder)
+        return replace(bundle, graphs=export_graphs(Network.of(bundle)))
+    return bundle
+
+
+def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
+    architecture = Architecture.from_dict(manifest["architecture"])
+    graphs = architecture.graphs if manifest["version"] > 1 else ()
+    names = WEIGHTS, SOURCES, *(f"{graph}.onnx" for graph in graphs)
+    files = {name: (folder / name).read_bytes() for name in names}
+    tensors = safetensors.numpy.load(files[WEIGHTS])
+    if manifest["version"] == 1:
+        # Format 1 has no digests, but its id ends in a hash of the settings and the weights.
+        settings = {name: manifest[name] for name in _SETTINGS}
+        if _new_id(manifest["name"], settings, tensors)[-6:] != manifest["id"][-6:]:
+            raise ValueError(f"{WEIGHTS} or {MANIFEST} has changed since it was saved")
+    else:
+        for name, digest in _digests(manifest, files).items():
+            if manifest["sha256"][name] != digest:
+                raise ValueError(f"{name} has changed since it was saved")
+    sources, fitted = tuple(json.loads(files[SOURCES])), manifest["calibration"]
+    dictionary = Dictionary(tensors.pop("atoms"), tensors.pop("atom_classes"), sources)
+    if len(sources) != len(dictionary.atoms):
+        raise ValueError(f"{SOURCES} does not fit its atoms")
+    return Bundle(
+        name=manifest["name"],
+        task=task_of(manifest),
+        architecture=architecture,
+        weights={name.removeprefix("network."): value for name, value in tensors.items()},
+        graphs={graph: files[f"{graph}.onnx"] for graph in graphs},
+        dictionary=dictionary,
+        calibration=Calibration(fitted["scale"], tuple(fitted["bias"]), fitted["max_misfit"]),
+        training=manifest.get("training", {}),
+        id=manifest["id"],
+    )
+
+
+def _new_id(name: str, settings: dict[str, Any], tensors: Mapping[str, NDArray[Any]]) -> str:
+    digest = hashlib.sha256(_canonical(settings))
+    for key in sorted(tensors):
+        digest.update(tensors[key].tobytes())
+    return f"{name}@{digest.hexdigest()[:6]}"
+
+
+def _digests(manifest: dict[str, Any], files: Mapping[str, bytes]) -> dict[str, str]:
+    """JSON is hashed by what it says, since Git and editors change its line ends."""
+    contents = {
+        **files,
+        SOURCES: _canonical(json.loads(files[SOURCES])),
+        MANIFEST: _canonical({name: manifest[name] for name in ("id", *_SETTINGS)}),
+    }
+    return {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()}
+
+
+def _canonical(value: Any) -> bytes:
+    return json.dumps(value, sort_keys=True).encode()

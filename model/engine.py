@@ -1,19 +1,27 @@
 """Serve a bundle: batches of windows in, probabilities out."""
 
+import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
+from physiostream.model.arrays import unit_rows
 from physiostream.model.bundle import Bundle, load_bundle
-from physiostream.model.cpu import CpuRunner, one_thread
-from physiostream.model.nn.cuda import CudaRunner, Gpu
-from physiostream.model.nn.device import pick_device
-from physiostream.model.readout import Readout
+from physiostream.model.cpu import CpuRunner
+from physiostream.model.device import DEVICES, INSTALL_TORCH, has_nvidia_gpu, has_torch
+from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
+
+log = logging.getLogger(__name__)
+
+Runner: TypeAlias = Callable[[Floats, NDArray[np.int64], Floats, bool], list[NDArray[Any]]]
+
+_TRIAL_SIZES = (1, 256)
+_TRIAL_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -34,22 +42,29 @@ class Prediction:
 
 
 class Engine:
+    """Any number of threads may share one."""
+
     def __init__(self, model: Bundle | str | Path, device: str = "auto") -> None:
+        """`auto` is the GPU if there is one and it gives the CPU's results, and else the CPU."""
+        if device not in DEVICES:
+            raise UserError(f"unknown device {device!r}: use {', '.join(DEVICES)}")
         self.bundle = model if isinstance(model, Bundle) else load_bundle(model)
         self.task, self.id = self.bundle.task, self.bundle.id
-        self.context_size = self.bundle.network.context_size
-        self._width = self.bundle.network.sizes.embedding
+        self.context_size = self.bundle.architecture.context_size
+        self._width = self.bundle.architecture.embedding
         self.signature_size = self._width * (2 if self.context_size else 1)
-        self.device = pick_device(device)
-        with one_thread():
-            self._readout = Readout(self.bundle, torch.device("cpu"))
-        self._runner = (
-            CudaRunner(self.bundle, Gpu())
-            if self.device.type == "cuda"
-            else CpuRunner(self.bundle, self._readout)
-        )
+        self._cpu = CpuRunner(self.bundle)
+        self._runner: Runner = self._cpu
+        self.device = "cpu"
+        if device == "cuda" or (device == "auto" and has_torch() and has_nvidia_gpu()):
+            try:
+                self._runner, self.device = self._proven_gpu_runner(), "cuda"
+            except Exception as error:
+                cause = str(error).strip().partition("\n")[0]
+                if device == "cuda":
+                    raise UserError(f"the GPU cannot serve {self.id}: {cause}") from None
+                log.warning("The GPU cannot serve %s, so the CPU does: %s", self.id, cause)
 
-    @torch.inference_mode()
     def predict(
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, *, evidence: bool = False
     ) -> Prediction:
@@ -60,24 +75,41 @@ class Engine:
         """
         windows, tracks = _plain(windows, np.float32), _plain(tracks, np.int64)
         context = _plain(context, np.float32)
-        if len(windows):
-            features, embeddings, context, *read = self._runner(windows, tracks, context, evidence)
-        else:
-            features = embeddings = np.zeros((0, self._width), np.float32)
-            read = [part.numpy() for part in self._readout(torch.tensor(embeddings), evidence)]
-            context = context.copy()
-        signatures = embeddings
-        if self.context_size:
-            own = features[:, : self._width]
-            lengths = np.sqrt(np.square(own).sum(1, keepdims=True) + 1e-24)
-            signatures = np.concatenate([embeddings, own / lengths], 1)
+        # A window that overflows gets probabilities that are not finite, and so gets no label.
+        with np.errstate(all="ignore"):
+            if len(windows):
+                results = self._runner(windows, tracks, context, evidence)
+                features, embeddings, context, *read = results
+            else:
+                features = embeddings = np.zeros((0, self._width), np.float32)
+                read, context = self._cpu.readout(embeddings, evidence), context.copy()
+            signatures = embeddings
+            if self.context_size:
+                signatures = np.hstack([embeddings, unit_rows(features[:, : self._width])])
         return Prediction(embeddings, signatures, context, *read)
 
-    @torch.inference_mode()
     def probabilities_of(self, embeddings: Floats) -> Floats:
         """Return what the dictionary makes of embeddings that `predict` gave earlier."""
-        with one_thread():
-            return self._readout(torch.tensor(embeddings), False)[0].numpy()
+        probabilities: Floats = self._cpu.readout(embeddings)[0]
+        return probabilities
+
+    def _proven_gpu_runner(self) -> Runner:
+        """Warm the GPU up. A card that torch has no kernels for, or a full one, fails here."""
+        if not has_torch():
+            raise UserError(f"it needs PyTorch: {INSTALL_TORCH}")
+        from physiostream.model.nn.cuda import CudaRunner, Gpu
+
+        runner, random = CudaRunner(self.bundle, Gpu()), np.random.default_rng(0)
+        for size in _TRIAL_SIZES:
+            shape = size, len(self.task.channels), self.task.window
+            windows = random.standard_normal(shape, np.float32).cumsum(2)
+            inputs = windows, np.arange(size) // 2, np.zeros((size, self.context_size), np.float32)
+            ours, wanted = (each(*inputs, False) for each in (runner, self._cpu))
+            # These are the embeddings, the context and the probabilities.
+            for got, expected in zip(ours[1:4], wanted[1:4], strict=True):
+                if not np.allclose(got, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE):
+                    raise ArithmeticError("its results differ from the CPU's")
+        return runner
 
 
 def _plain(array: NDArray[Any], dtype: type) -> NDArray[Any]:

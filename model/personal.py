@@ -7,32 +7,31 @@ disagree share the ground between them.
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
+from physiostream.model.arrays import softmax
+from physiostream.model.engine import Engine
 from physiostream.model.task import Floats
-
-if TYPE_CHECKING:
-    from physiostream.model.engine import Engine
 
 NEIGHBOURS = 5
 LEAST_NOVELTY = 0.005
-# People correct only errors. Where the dictionary is dense and the model was unsure, an error is
-# mostly chance, and acting on it makes others. So an atom's strength grows with its novelty, and
-# it reaches a window only about as far as the dictionary lies from the less novel of the two.
+# A window's novelty is its distance from the dictionary's nearest atoms. Where the dictionary is
+# dense and the model was unsure, an error is mostly chance, and acting on its correction would
+# make other errors. So a personal atom's strength grows with its novelty, and its reach is about
+# the novelty of the atom or of the window, whichever is less.
 STRENGTH = 20.0
 REACH = 0.85
 SIGNAL_REACH = 2.0
-# Nor is it chance when the model gave the true class less than this log-probability.
+# An error is not chance either when the true class had less than this log-probability.
 SURPRISING = -5.0
 SURPRISE_STRENGTH = 3.0
 # An atom is fitted to win by this much, so that it wins a little way around itself too.
 MARGIN = 2.0
 # The very same signal takes an atom's label outright, whatever came before it in the stream.
-TWIN_WIDTH = 0.001
-TWIN_SHIFT = 30.0
+EXACT_WIDTH = 0.001
+EXACT_SHIFT = 30.0
 _STEPS = 8
 # Beyond this a kernel is nothing, and would soon be a denormal number, which is slow.
 _FAR = 50
@@ -41,7 +40,7 @@ _FAR = 50
 @dataclass(frozen=True)
 class Adjusted:
     probabilities: Floats
-    pulls: Floats
+    boosts: Floats
     """(windows, atoms): how far each atom raised the log-probability of its own class."""
     known: NDArray[np.bool_]
     """Whether a window is so like an atom that it is familiar, whatever the dictionary says."""
@@ -49,7 +48,7 @@ class Adjusted:
 
 @dataclass(frozen=True)
 class Personal:
-    """A stream's atoms, fitted. Each has two kernels: the wide one, then its twin's."""
+    """A stream's atoms, fitted. Each has a wide kernel, then one for the very same signal."""
 
     signatures: Floats
     """(atoms, signature_size)"""
@@ -61,35 +60,35 @@ class Personal:
     classes: NDArray[np.int64]
 
     @classmethod
-    def fit(cls, engine: "Engine", signatures: Floats, classes: NDArray[np.int64]) -> "Personal":
+    def fit(cls, engine: Engine, signatures: Floats, classes: NDArray[np.int64]) -> "Personal":
         """Fit atoms given oldest first, as `Prediction.signatures` and places in the classes."""
-        embeddings = signatures[:, : engine.bundle.network.sizes.embedding]
+        embeddings = signatures[:, : engine.bundle.architecture.embedding]
         novelty = novelty_of(engine, embeddings)
         parts = _parts(embeddings.shape[1], signatures.shape[1])
-        wide, twin = _kernels(signatures, signatures, parts, np.minimum.outer(novelty, novelty))
+        wide, exact = _kernels(signatures, signatures, parts, np.minimum.outer(novelty, novelty))
         # Of two corrections of one signal, the later stands.
-        standing = np.tril(twin, -1).max(0) < 0.99
+        standing = np.tril(exact, -1).max(0) < 0.99
         truth = np.eye(len(engine.task.classes))[classes]
         scores = _log(engine.probabilities_of(embeddings))
         surprise = (SURPRISING - (scores * truth).sum(1)).clip(0)
         strength = (STRENGTH * novelty + SURPRISE_STRENGTH * surprise) * standing
         weights = _fit_weights(wide * strength, scores - MARGIN * truth, truth)
-        shifts = np.stack([strength[:, None] * weights, TWIN_SHIFT * standing[:, None] * truth])
+        shifts = np.stack([strength[:, None] * weights, EXACT_SHIFT * standing[:, None] * truth])
         return cls(signatures, parts, novelty, shifts.astype(np.float32), classes)
 
     def adjust(self, signatures: Floats, novelty: Floats, probabilities: Floats) -> Adjusted:
         """Apply the atoms to windows of their stream. No window affects another."""
         lesser = np.minimum(novelty[:, None], self.novelty)
-        wide, twin = _kernels(signatures, self.signatures, self.parts, lesser)
-        scores = _log(probabilities) + wide @ self.shifts[0] + twin @ self.shifts[1]
+        wide, exact = _kernels(signatures, self.signatures, self.parts, lesser)
+        scores = _log(probabilities) + wide @ self.shifts[0] + exact @ self.shifts[1]
         own = self.shifts[:, np.arange(len(self.classes)), self.classes]
-        known = np.maximum(wide, twin).max(1) > 0.5
-        return Adjusted(_softmax(scores), wide * own[0] + twin * own[1], known)
+        known = np.maximum(wide, exact).max(1) > 0.5
+        return Adjusted(softmax(scores).astype(np.float32), wide * own[0] + exact * own[1], known)
 
 
-def novelty_of(engine: "Engine", embeddings: Floats) -> Floats:
+def novelty_of(engine: Engine, embeddings: Floats) -> Floats:
     """Return each row's mean squared distance to the dictionary's nearest atoms."""
-    rows, atoms = embeddings.astype(np.float64), engine.bundle.dictionary.atoms.numpy()
+    rows, atoms = embeddings.astype(np.float64), engine.bundle.dictionary.atoms
     nearest = np.sort(rows @ atoms.T)[:, -NEIGHBOURS:].mean(1)
     distances = 1 + np.square(rows).sum(1) - 2 * nearest
     return np.asarray(np.maximum(distances, LEAST_NOVELTY), np.float32)
@@ -108,7 +107,7 @@ def _kernels(
     apart = np.square(windows[:, None] - atoms) @ parts
     embedding, signal = apart[..., 0], apart[..., 1]
     wide = np.exp(-np.minimum(embedding / (REACH * novelty) + signal / SIGNAL_REACH, _FAR))
-    return wide, np.exp(-np.minimum(signal / TWIN_WIDTH, _FAR))
+    return wide, np.exp(-np.minimum(signal / EXACT_WIDTH, _FAR))
 
 
 def _fit_weights(
@@ -121,14 +120,9 @@ def _fit_weights(
     step = np.linalg.inv(np.eye(len(kernel)) + kernel / 2)
     weights = np.zeros_like(truth)
     for _ in range(_STEPS):
-        weights += step @ (truth - _softmax(scores + kernel @ weights) - weights)
+        weights += step @ (truth - softmax(scores + kernel @ weights) - weights)
     return weights
 
 
 def _log(probabilities: Floats) -> Floats:
     return np.log(np.maximum(probabilities, np.float32(1e-10)))
-
-
-def _softmax(scores: NDArray[np.floating]) -> Floats:
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return np.asarray(odds / odds.sum(1, keepdims=True), np.float32)

@@ -8,7 +8,7 @@ from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
 from physiostream.replay.truth.intervals import EPOCH_SECONDS
 from physiostream.stream.messages.chunk import Layout
-from physiostream.stream.windowing.routes import find_routes
+from physiostream.stream.windowing.routes import route_for
 
 _log = logging.getLogger(__name__)
 
@@ -43,9 +43,7 @@ class Excerpt:
             _log.info("%s: taking seconds %.10g to %.10g of %.10g", name, *span)
         signal = recording.signal
         try:
-            find_routes(
-                {task.name: task}, task.name, Layout(signal.rate, signal.units, signal.channels)
-            )
+            route_for(task, Layout(signal.rate, signal.units, signal.channels))
         except UserError as error:
             raise UserError(f"{name}: {error}") from None
         if not recording.windows(task):

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, Protocol
+from typing import Protocol
 
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
@@ -18,7 +18,7 @@ CHUNK_WALL_SECONDS = 0.1
 
 
 class Sender(Protocol):
-    def send(self, stream: str, chunk: Chunk, *, topic: Literal["eeg", "accel"]) -> None: ...
+    def send(self, stream: str, chunk: Chunk, *, topic: str) -> None: ...
 
     def flush(self) -> None: ...
 

@@ -8,54 +8,17 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Floats, Task
-from physiostream.replay.truth.intervals import EPOCH_SECONDS, STAGES, Interval, spans_by_class
+from physiostream.model.task import STAGES, Task
+from physiostream.replay.files.signal import Interval, Signal
+from physiostream.replay.truth.intervals import EPOCH_SECONDS, spans_by_class, truth_of_windows
 from physiostream.stream.messages.chunk import Chunk, Layout
 from physiostream.stream.windowing.grid import Grid
 
 MAX_CHUNK_BYTES = 200_000
 SLEEP_MARGIN_SECONDS = 30 * 60
-
-
-@dataclass(frozen=True)
-class Signal:
-    """The channels of a file that one task reads, on an even grid."""
-
-    rate: float
-    channels: tuple[str, ...]
-    units: tuple[str, ...]
-    runs: tuple[tuple[int, int], ...]
-    """The ranges of sample indices that were recorded, in order. Between them are gaps."""
-    read: Callable[[int, int], Floats]
-    """Returns (channels, stop - start) samples from within one run."""
-    time: float | None = None
-    """Unix seconds of sample 0. A clock with no zone is taken as UTC."""
-    clock: float | None = None
-    """Its seconds after midnight, which a file may give though it withholds the date."""
-    surrogate: bool = False
-    notes: tuple[str, ...] = ()
-    """What a user should know: which channel was chosen, and what was lost."""
-    block: int = 1 << 16
-    """How many samples are worth reading at once."""
-
-    @classmethod
-    def of(
-        cls,
-        samples: Floats,
-        rate: float,
-        channels: Sequence[str],
-        units: Sequence[str],
-        time: float | None = None,
-    ) -> "Signal":
-        """Wrap (channels, n) samples that are already in memory."""
-        runs = ((0, samples.shape[1]),)
-        return cls(rate, tuple(channels), tuple(units), runs, lambda a, b: samples[:, a:b], time)
-
-    @property
-    def length(self) -> int:
-        return self.runs[-1][1] if self.runs else 0
 
 
 @dataclass(frozen=True)
@@ -156,7 +119,11 @@ class Recording:
 
     def windows(self, task: Task) -> int:
         """Return how many whole windows it spans."""
-        return Grid.of(task, self.rate).first_unfinished(self.length)
+        return Grid.of(task, self.rate).count(self.length)
+
+    def window_truth(self, task: Task, numbers: ArrayLike) -> list[str | None]:
+        """Return each window's class, or None unless it lies wholly inside exactly one class."""
+        return truth_of_windows(self.truth, task, self.rate, numbers)
 
     def chunks(
         self, task: Task, *, seconds: float | None = None, recording: str | None = None

@@ -12,7 +12,6 @@ import numpy as np
 from physiostream.model.errors import UserError
 from physiostream.replay.pacing import Feed
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth.intervals import window_truth
 from physiostream.replay.truth.score import score
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Label
@@ -20,7 +19,7 @@ from physiostream.stream.windowing.grid import Grid
 
 
 @dataclass
-class _Progress:
+class _Owed:
     grid: Grid
     owed: int = 0
     """How many windows the chunks sent so far complete."""
@@ -42,9 +41,7 @@ class Scorer:
             )
         self._task, self._clock = task, clock
         self._progress = {
-            feed: _Progress(
-                Grid.of(task, feed.recording.rate), labels={s: [] for s in feed.streams}
-            )
+            feed: _Owed(Grid.of(task, feed.recording.rate), labels={s: [] for s in feed.streams})
             for feed in feeds
         }
         self._by_name = {
@@ -55,7 +52,7 @@ class Scorer:
 
     def on_send(self, feed: Feed, chunk: Chunk) -> None:
         progress = self._progress[feed]
-        owed = progress.grid.first_unfinished(chunk.index + chunk.length)
+        owed = progress.grid.count(chunk.index + chunk.length)
         if owed > progress.owed:
             progress.sent.append((owed, self._clock()))
             progress.owed = owed
@@ -116,12 +113,12 @@ def caveats(recordings: Sequence[Recording], manifest: dict[str, Any]) -> list[s
     notes = []
     if seen:
         names = ", ".join(seen[:8]) + (f" and {len(seen) - 8} more" if len(seen) > 8 else "")
-        twin = " (real or surrogate nights)" * seen[0].startswith("sleep-edf")
-        notes.append(f"This model's training included {names}{twin}, so the score flatters it.")
+        either = " (real or surrogate nights)" * seen[0].startswith("sleep-edf")
+        notes.append(f"This model's training included {names}{either}, so the score flatters it.")
     if count := sum(each.surrogate for each in recordings):
         notes.append(f"{count} of {len(recordings)} recordings are surrogates, not real EEG.")
     return notes
 
 
 def _truth(feed: Feed, windows: int) -> list[str | None]:
-    return window_truth(feed.recording, feed.task, np.arange(windows))
+    return feed.recording.window_truth(feed.task, np.arange(windows))

@@ -27,8 +27,9 @@ from physiostream.replay.files.pairing import (
     pair_files,
 )
 from physiostream.replay.files.paths import File, blaming, list_files
-from physiostream.replay.recording import Recording, Signal
-from physiostream.replay.truth.intervals import Interval, Start
+from physiostream.replay.files.signal import Interval, Signal
+from physiostream.replay.recording import Recording
+from physiostream.replay.truth.intervals import Start
 from physiostream.replay.truth.label_files import own_annotations, read_truth
 
 

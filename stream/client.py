@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from typing import Literal, Self
 
 import msgspec
@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from physiostream.model.errors import UserError
 from physiostream.stream.kafka.embedded import Pacer, fetch_wait_ms
 from physiostream.stream.kafka.hashing import murmur2_partition
-from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.publisher import Publisher
+from physiostream.stream.kafka.reader import Reader, decoded
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.kafka.subscription import Record, Subscription
-from physiostream.stream.kafka.topics import INPUTS, create_topics
+from physiostream.stream.kafka.topics import create_topics
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.messages.chunk import (
     MAX_MESSAGE_BYTES,
@@ -24,10 +25,12 @@ from physiostream.stream.messages.chunk import (
     stream_id,
 )
 from physiostream.stream.messages.records import Correction, Event, Label, Rejection
-from physiostream.stream.publisher import Publisher
+from physiostream.stream.signals.kinds import kinds
+from physiostream.stream.signals.units import topic_of
 
 Encoding = Literal["binary", "json"]
 _LATEST_REJECTIONS = 10_000
+_rejections = msgspec.json.Decoder(Rejection)
 
 
 class Client:
@@ -86,9 +89,9 @@ class Client:
             for half in chunk.split(chunk.length // 2):
                 self.send(stream, half, topic, encoding)
             return
-        if topic not in (None, *INPUTS):
-            raise UserError(f"chunks go to {' or '.join(INPUTS)}, not {topic!r}")
-        name = self._topic(topic or chunk.layout.topic)
+        if topic not in (None, *kinds()):
+            raise UserError(f"chunks go to {' or '.join(kinds())}, not {topic!r}")
+        name = self._topic(topic or topic_of(chunk.layout.units))
         if self._pacer:
             self._pacer.make_room(name, key, len(value))
         self._writer.send(name, key, value)
@@ -107,23 +110,19 @@ class Client:
             return False
         deadline = time.monotonic() + wait
         partition = murmur2_partition(key, self._writer.partitions(topic))
-        with closing(Reader(self.kafka, group=self.kafka.feedback_group)) as reader:
+        place = topic, partition, offset
+        with Reader(self.kafka, group=self.kafka.feedback_group) as reader:
             while reader.committed(topic, partition) <= offset:
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.01)
             # A worker commits only after its refusal is written, so that is among the latest.
-            home = murmur2_partition(key, self._writer.partitions(rejected))
-            low, high = reader.bounds(rejected, home)
-            for message in reader.read(rejected, home, max(low, high - _LATEST_REJECTIONS), high):
-                if message.key() == key:
-                    refusal = msgspec.json.decode(message.value() or b"", type=Rejection)
-                    if (refusal.topic, refusal.partition, refusal.offset) == (
-                        topic,
-                        partition,
-                        offset,
-                    ):
-                        raise UserError(refusal.reason)
+            number = murmur2_partition(key, self._writer.partitions(rejected))
+            latest = reader.held(rejected, number)[-_LATEST_REJECTIONS:]
+            for message in reader.read(rejected, number, latest):
+                refusal = decoded(message, _rejections) if message.key() == key else None
+                if refusal and (refusal.topic, refusal.partition, refusal.offset) == place:
+                    raise UserError(refusal.reason)
         return True
 
     def labels(

@@ -1,16 +1,14 @@
 """The pure core in one object: chunks in, labels out, with no Kafka, clock or file."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
-from physiostream.model.task import DEFAULT_TASKS
-from physiostream.stream.labelling.labeller import Labeller
+from physiostream.model.engine import Engine
+from physiostream.stream.labelling.classifier import Classifier
+from physiostream.stream.labelling.state import Job, LabellingState, StreamEdit
 from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.edits import Edit
 from physiostream.stream.messages.records import Label
-from physiostream.stream.windowing.windower import Window, Windower
-
-if TYPE_CHECKING:
-    from physiostream.model.engine import Engine
+from physiostream.stream.windowing.windower import Windower
 
 BATCH = 256
 
@@ -19,27 +17,37 @@ class Core:
     """The worker's two stages, windowing and labelling, joined directly."""
 
     def __init__(
-        self, engines: Sequence["Engine"], *, evidence: bool = False, embeddings: bool = False
+        self, engines: Sequence[Engine], *, evidence: bool = False, embeddings: bool = False
     ) -> None:
-        self.labeller = Labeller(engines, evidence=evidence, embeddings=embeddings)
-        default = engines[0].task.name if len(engines) == 1 else DEFAULT_TASKS["eeg"]
-        self.windower = Windower(self.labeller.tasks, default)
+        """Chunks that name no task get the first engine's."""
+        self.classifier = Classifier(engines, evidence=evidence, embeddings=embeddings)
+        self.windower = Windower(self.classifier.tasks, engines[0].task.name)
+        self.labelling = LabellingState()
+
+    def cut(self, chunk: Chunk, stream: str = "offline", now: float = 0.0) -> list[Job]:
+        """Return the windows that this chunk completes, for `classifier` to label."""
+        self.windower.push(stream, chunk, now)
+        return self.labelling.follow(self.windower.take())
+
+    def edit(self, stream: str, edit: Edit) -> None:
+        """Change a stream's corrections, for every window that is cut from now on."""
+        self.labelling.follow([StreamEdit(stream, edit)])
 
     def push(self, chunk: Chunk, stream: str = "offline") -> list[Label]:
         """Return the labels of the windows that this chunk completes."""
-        return list(self._label(self.windower.push(stream, chunk)))
+        return list(self._label(self.cut(chunk, stream)))
 
     def run(self, chunks: Iterable[Chunk], stream: str = "offline") -> Iterator[Label]:
         """Label a whole recording, in full batches."""
-        waiting: list[Window] = []
+        waiting: list[Job] = []
         for chunk in chunks:
-            waiting += self.windower.push(stream, chunk)
+            waiting += self.cut(chunk, stream)
             if ready := len(waiting) // BATCH * BATCH:
                 yield from self._label(waiting[:ready])
                 del waiting[:ready]
         yield from self._label(waiting)
 
-    def _label(self, windows: Sequence[Window]) -> Iterator[Label]:
-        for at in range(0, len(windows), BATCH):
-            for outcome in self.labeller.label(windows[at : at + BATCH]):
+    def _label(self, jobs: Sequence[Job]) -> Iterator[Label]:
+        for at in range(0, len(jobs), BATCH):
+            for outcome in self.classifier.label(jobs[at : at + BATCH]):
                 yield outcome.label

@@ -6,23 +6,20 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
 from physiostream.model.bundle import Bundle, Dictionary
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
+from physiostream.model.task import Floats, Task
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth.intervals import class_of, window_truth
-from physiostream.stream.offline import cut_windows
-from physiostream.training.tune.readout import build_dictionary, code
+from physiostream.replay.truth.intervals import class_of
+from physiostream.training.data.cutting import cut_windows
+from physiostream.training.tune.dictionary import Places, build_dictionary, code
 
 log = logging.getLogger(__name__)
 
 ATOMS_A_CLASS = 100
-_BIAS_STEPS = torch.linspace(-8, 8, 161)
+_BIAS_STEPS = np.linspace(-8, 8, 161)
 _BIAS_PRIOR = 0.01
 _MOST_FITTED = 2000
 
@@ -31,8 +28,8 @@ _MOST_FITTED = 2000
 class Examples:
     """The windows that have a true class and pass the signal checks."""
 
-    embeddings: Tensor
-    labels: Tensor
+    embeddings: Floats
+    labels: Places
     """Places in the classes of the task that they were read for."""
     subjects: tuple[str, ...]
 
@@ -51,7 +48,7 @@ def read_examples(
         statuses.update(cut.statuses)
         ok = np.flatnonzero([status == "ok" for status in cut.statuses])
         embedded = engine.predict(cut.samples[ok], np.zeros(len(ok), np.int64), fresh).embeddings
-        truth = [label] * len(ok) if label else window_truth(recording, task, cut.numbers[ok])
+        truth = [label] * len(ok) if label else recording.window_truth(task, cut.numbers[ok])
         rows = [row for row in np.flatnonzero(np.isfinite(embedded).all(1)) if truth[row]]
         embeddings.append(embedded[rows])
         labels += [task.classes.index(truth[row]) for row in rows]
@@ -67,13 +64,12 @@ def read_examples(
             f"no usable window ({found or 'none is whole'}) lies wholly inside a labelled interval "
             f"of {', '.join(task.classes)}: put a label file beside the recording, or give --label"
         )
-    points = torch.from_numpy(np.concatenate(embeddings))
-    return Examples(points, torch.tensor(labels), tuple(sorted(subjects)))
+    return Examples(np.concatenate(embeddings), np.array(labels), tuple(sorted(subjects)))
 
 
 def enroll(bundle: Bundle, task: Task, examples: Examples, name: str) -> Bundle:
     """Return a bundle that also has the examples as atoms, clustered where they are many."""
-    counts = examples.labels.bincount(minlength=len(task.classes)).tolist()
+    counts = np.bincount(examples.labels, minlength=len(task.classes)).tolist()
     new = range(len(bundle.task.classes), len(task.classes))
     if missing := [task.classes[each] for each in new if not counts[each]]:
         raise UserError(
@@ -86,25 +82,24 @@ def enroll(bundle: Bundle, task: Task, examples: Examples, name: str) -> Bundle:
     training = _with_subjects(bundle, examples.subjects) | {
         "enrolled": {"base": bundle.id, "windows": dict(zip(task.classes, counts, strict=True))}
     }
-    return Bundle(name, task, bundle.network, dictionary, calibration, training)
+    return bundle.changed(
+        name=name, task=task, dictionary=dictionary, calibration=calibration, training=training
+    )
 
 
 def agreement(bundle: Bundle, examples: Examples) -> float:
     """Return the share of the examples to which the bundle gives their own label."""
     residuals, misfits = code(bundle.dictionary, examples.embeddings)
-    right = bundle.calibration.probabilities(residuals).argmax(1) == examples.labels
-    return float((right & (misfits <= bundle.calibration.max_misfit)).float().mean())
+    right = bundle.calibration.scores(residuals).argmax(1) == examples.labels
+    return float((right & (misfits <= bundle.calibration.max_misfit)).mean())
 
 
-def _with_atoms(old: Dictionary, embeddings: Tensor, labels: Tensor) -> Dictionary:
-    present, places = labels.unique(return_inverse=True)
+def _with_atoms(old: Dictionary, embeddings: Floats, labels: Places) -> Dictionary:
     # Evidence shows an atom's source to every reader of labels, so it names no file.
-    sources, count = ["enrolment"] * len(labels), len(present)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(0)
-        own = build_dictionary(embeddings, places, sources, count, ATOMS_A_CLASS * count)
-    classes = torch.cat([old.classes, present[own.classes]])
-    return Dictionary(torch.cat([old.atoms, own.atoms]), classes, old.sources + own.sources)
+    sources, rng = ["enrolment"] * len(labels), np.random.default_rng(0)
+    own = build_dictionary(embeddings, labels, sources, ATOMS_A_CLASS, rng)
+    classes = np.concatenate([old.classes, own.classes])
+    return Dictionary(np.vstack([old.atoms, own.atoms]), classes, old.sources + own.sources)
 
 
 def _new_biases(bundle: Bundle, examples: Examples, new: range) -> list[float]:
@@ -113,27 +108,27 @@ def _new_biases(bundle: Bundle, examples: Examples, new: range) -> list[float]:
     A window that is an atom itself is no test. So here the earlier half of each class makes the
     atoms, and the later half is scored.
     """
-    early = torch.zeros(len(examples.labels), dtype=torch.bool)
-    for each in examples.labels.unique():
-        rows = (examples.labels == each).nonzero()[:, 0]
+    early = np.zeros(len(examples.labels), bool)
+    for each in np.unique(examples.labels):
+        rows = np.flatnonzero(examples.labels == each)
         early[rows[: (len(rows) + 1) // 2]] = True
     points, labels = examples.embeddings, examples.labels
     trial = _with_atoms(bundle.dictionary, points[early], labels[early])
     known = bundle.calibration.bias
-    bias = torch.tensor([*known, *[sum(known) / len(known)] * len(new)])
+    bias = np.array([*known, *[sum(known) / len(known)] * len(new)])
     for each in new:
         own = labels == each
         groups = points[~early & own], points[~early & ~own], bundle.dictionary.atoms
-        loss = _BIAS_PRIOR * _BIAS_STEPS.square()
+        loss = _BIAS_PRIOR * _BIAS_STEPS**2
         for group, sign in zip(groups, (1, -1, -1), strict=True):
             if len(group):
                 residuals, _ = code(trial, group[:: 1 + len(group) // _MOST_FITTED])
                 scores = bias - bundle.calibration.scale * residuals
-                others = scores.index_fill(1, torch.tensor(each), -torch.inf).logsumexp(1)
+                others = np.logaddexp.reduce(np.delete(scores, each, 1), 1)
                 odds = (scores[:, each] - others)[:, None] + _BIAS_STEPS
-                loss -= functional.logsigmoid(sign * odds).mean(0)
+                loss += np.logaddexp(0, -sign * odds).mean(0)
         bias[each] += _BIAS_STEPS[loss.argmin()]
-    return bias[len(known) :].tolist()
+    return [float(each) for each in bias[len(known) :]]
 
 
 def _with_subjects(bundle: Bundle, subjects: Sequence[str]) -> dict[str, object]:

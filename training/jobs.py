@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from physiostream.model.bundle import Bundle
 from physiostream.model.errors import UserError
-from physiostream.training.data.corpus import Corpus, Entry, open_entries, read_corpus
+from physiostream.training.data.corpus import Corpus, read_corpus
+from physiostream.training.data.listing import Listed, list_recordings
 from physiostream.training.data.splits import Sides, divide, folds, matching
 from physiostream.training.loop import Run
 from physiostream.training.pipeline import count_labels, start_run, train
 from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.pretrain.pretraining import check_toolbox, pretrain
-from physiostream.training.recipe import ContextTuning, Readout, Recipe, Tuning
+from physiostream.training.recipe import ContextTuning, ReadoutPlan, Recipe, Tuning
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ log = logging.getLogger(__name__)
 def pretrain_job(recipe: Recipe, folder: Path, device: torch.device) -> None:
     """Pretrain on the subjects that `train` would train on; with no labels to split, on all."""
     check_toolbox(recipe)
-    entries = open_entries(recipe)
+    entries = list_recordings(recipe)
     subjects = _sides(recipe, entries).train
     corpus = _read(recipe, entries, subjects, folder)
     run = _pretraining_run(recipe, corpus, folder, device)
@@ -38,7 +39,7 @@ def train_job(
     if encoder:
         recipe = replace(recipe, architecture=encoder.architecture_for(recipe))
     check_toolbox(recipe)
-    entries = open_entries(recipe)
+    entries = list_recordings(recipe)
     sides = _sides(recipe, entries)
     corpus = _read(recipe, entries, sides.train + sides.validation, folder)
     bundle, runs = _learn(recipe, corpus, sides, folder, device, encoder)
@@ -51,7 +52,7 @@ def train_job(
 def fold_bundles(recipe: Recipe, name: str, folder: Path, device: torch.device) -> Iterator[Bundle]:
     """Train one bundle for each fold. Checkpoints stay until the last is done."""
     check_toolbox(recipe)
-    entries = open_entries(recipe)
+    entries = list_recordings(recipe)
     splits = folds(_labelled(entries), recipe.split, name)
     subjects = matching((entry.subject for entry in entries), splits[0].only)
     corpus, finished = _read(recipe, entries, subjects, folder), []
@@ -86,15 +87,15 @@ def _learn(
 
 def _pretraining_run(recipe: Recipe, corpus: Corpus, folder: Path, device: torch.device) -> Run:
     """Later stages' settings do not count, so pretraining is kept when only they change."""
-    bare = replace(recipe, tune=Tuning(), context=ContextTuning(), readout=Readout())
+    bare = replace(recipe, tune=Tuning(), context=ContextTuning(), readout=ReadoutPlan())
     return start_run(bare, corpus, folder, device)
 
 
-def _labelled(entries: Sequence[Entry]) -> set[str]:
+def _labelled(entries: Sequence[Listed]) -> set[str]:
     return {entry.subject for entry in entries if entry.data.label or entry.recording.load_truth()}
 
 
-def _sides(recipe: Recipe, entries: Sequence[Entry]) -> Sides:
+def _sides(recipe: Recipe, entries: Sequence[Listed]) -> Sides:
     sides = divide((entry.subject for entry in entries), recipe.split, _labelled(entries))
     counts = map(len, (sides.train, sides.validation, sides.test))
     log.info("subjects: %d train, %d validate, %d are kept for testing", *counts)
@@ -102,6 +103,6 @@ def _sides(recipe: Recipe, entries: Sequence[Entry]) -> Sides:
 
 
 def _read(
-    recipe: Recipe, entries: Sequence[Entry], subjects: Sequence[str], folder: Path
+    recipe: Recipe, entries: Sequence[Listed], subjects: Sequence[str], folder: Path
 ) -> Corpus:
     return read_corpus(recipe.task, [each for each in entries if each.subject in subjects], folder)

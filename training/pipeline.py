@@ -5,11 +5,13 @@ import json
 import logging
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from physiostream.model.bundle import Bundle, Calibration, Dictionary
 from physiostream.model.errors import UserError
+from physiostream.model.nn.export import export_graphs
 from physiostream.model.nn.network import Network
 from physiostream.training.data.corpus import UNLABELLED, Corpus
 from physiostream.training.data.splits import Sides
@@ -17,7 +19,13 @@ from physiostream.training.loop import Run
 from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.recipe import Recipe, recipe_fields
 from physiostream.training.tune import context as streams
-from physiostream.training.tune import readout
+from physiostream.training.tune.dictionary import (
+    build_dictionary,
+    calibrate,
+    clear_cases,
+    code,
+    limit_alarms,
+)
 from physiostream.training.tune.encoder import tune_encoder
 
 log = logging.getLogger(__name__)
@@ -70,7 +78,17 @@ def train(
         "labels": counts,
         "recipe": recipe_fields(recipe),
     }
-    return Bundle(recipe.name, recipe.task, network.cpu(), dictionary, calibration, training)
+    network.cpu()
+    return Bundle(
+        name=recipe.name,
+        task=recipe.task,
+        architecture=recipe.architecture,
+        weights=network.weights(),
+        graphs=export_graphs(network),
+        dictionary=dictionary,
+        calibration=calibration,
+        training=training,
+    )
 
 
 def count_labels(recipe: Recipe, corpus: Corpus, rows: Tensor, held: Tensor) -> dict[str, int]:
@@ -102,32 +120,31 @@ def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor
     )
     # A source with little weight gives few atoms.
     kept = torch.rand(len(rows)) * top[corpus.labels[rows] + 1] <= weights
-    labels = torch.where(kept, corpus.labels[rows], UNLABELLED).repeat(copies)
-    points, known = embeddings.flatten(0, 1), (labels != UNLABELLED).nonzero()[:, 0]
+    labels = torch.where(kept, corpus.labels[rows], UNLABELLED).repeat(copies).numpy()
+    points, known = embeddings.flatten(0, 1).numpy(), np.flatnonzero(labels != UNLABELLED)
+    rng = np.random.default_rng(recipe.seed)
     # A frozen encoder's classes need not be linearly apart, and its dictionary is left unedited.
     if recipe.tune.mode != "frozen":
-        labels[known[~readout.clear_cases(points[known], labels[known], recipe.readout)]] = (
-            UNLABELLED
-        )
-    return readout.build_dictionary(
-        points, labels, subjects * copies, classes, recipe.readout.atoms
-    )
+        known = known[clear_cases(points[known], labels[known], recipe.readout, rng)]
+    sources = [subjects[row % len(rows)] for row in known]
+    atoms_a_class = max(1, recipe.readout.atoms // classes)
+    return build_dictionary(points[known], labels[known], sources, atoms_a_class, rng)
 
 
 def _calibration(
     recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor, dictionary: Dictionary
 ) -> Calibration:
-    residuals, misfits = readout.code(dictionary, embeddings.flatten(0, 1))
+    residuals, misfits = code(dictionary, embeddings.flatten(0, 1).numpy())
     labelled = corpus.labels[rows] != UNLABELLED
-    residuals, rows = residuals[: len(rows)][labelled], rows[labelled]
-    labels, weights = corpus.labels[rows], corpus.weights(rows, recipe.readout.balance)
-    calibration = readout.calibrate(residuals, labels, weights, misfits)
-    if recipe.readout.alarm:
-        alarm = recipe.task.classes.index(recipe.readout.alarm)
+    residuals, rows = residuals[: len(rows)][labelled.numpy()], rows[labelled]
+    labels, weights = corpus.labels[rows].numpy(), corpus.weights(rows, recipe.readout.balance)
+    calibration = calibrate(residuals, labels, weights.numpy(), misfits)
+    if recipe.task.alarm:
+        alarm = recipe.task.classes.index(recipe.task.alarm)
         for data in recipe.data:
-            own = torch.tensor([each == data for each in corpus.data])[corpus.tracks[rows]]
+            own = np.array([each == data for each in corpus.data])[corpus.tracks[rows].numpy()]
             quiet = residuals[own & (labels != alarm)]
-            calibration = readout.limit_alarms(calibration, alarm, quiet, data.false_alarms)
-    right = calibration.probabilities(residuals).argmax(1) == labels
-    log.info("validation: %.1f%% of %d windows right", 100 * right.float().mean(), len(right))
+            calibration = limit_alarms(calibration, alarm, quiet, data.false_alarms)
+    right = calibration.scores(residuals).argmax(1) == labels
+    log.info("validation: %.1f%% of %d windows right", 100 * right.mean(), len(right))
     return calibration

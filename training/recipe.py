@@ -10,7 +10,8 @@ from msgspec import Meta
 
 from physiostream.model.architecture import Architecture
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
+from physiostream.model.task import STAGES, Task
+from physiostream.stream.signals.kinds import kind_of
 
 RECIPES = Path(__file__).parent / "recipes"
 PRESETS = RECIPES / "presets" / "presets.toml"
@@ -109,13 +110,14 @@ class ContextTuning(Schedule, frozen=True):
     noise: Weight = 0.1
 
 
-class Readout(_Section, frozen=True):
+class ReadoutPlan(_Section, frozen=True):
     atoms: Count = 512
     margin: Share = 0.3
     """How far a linear probe must prefer a window's own class for it to shape an atom."""
     balance: Share = 0.0
     """0 calibrates to the validation subjects' mix of classes, and 1 to an equal mix."""
     alarm: str | None = None
+    """It becomes the task's `alarm`."""
 
 
 class Recipe(_Section, frozen=True):
@@ -130,10 +132,10 @@ class Recipe(_Section, frozen=True):
     pretrain: Pretraining = msgspec.field(default_factory=Pretraining)
     tune: Tuning = Tuning()
     context: ContextTuning = ContextTuning()
-    readout: Readout = Readout()
+    readout: ReadoutPlan = ReadoutPlan()
 
     def __post_init__(self) -> None:
-        named = self.readout.alarm, self.context.lead_class, self.tune.backdrop
+        named = self.context.lead_class, self.tune.backdrop
         for name in (*named, *(data.label for data in self.data)):
             if name is not None and name not in self.task.classes:
                 raise UserError(
@@ -163,11 +165,12 @@ def load_recipe(
                 f"--set takes TOML, such as tune.steps=500 or 'name=\"mine\"', not {setting!r}"
             ) from None
     try:
-        task = Task.from_dict(fields.get("task", {}))
+        task = _task(fields)
+        kind_of(task)
         sizes = Architecture.from_dict(fields.get("architecture", {}))
         fields = {"name": task.name, **fields, "task": task, "architecture": sizes}
         return msgspec.convert(msgspec.to_builtins(fields), Recipe)
-    except (msgspec.ValidationError, AttributeError) as error:
+    except (msgspec.ValidationError, AttributeError, TypeError) as error:
         raise UserError(f"the recipe is not valid: {error}") from None
 
 
@@ -177,6 +180,14 @@ def recipe_fields(recipe: Recipe) -> Table:
     for data in fields["data"]:
         data["source"] = Path(data["source"]).name
     return fields
+
+
+def _task(fields: Table) -> Task:
+    """A task of the five sleep stages gets a night's summary, unless it asks for another."""
+    given = fields.get("task", {})
+    usual = {"summary": "sleep"} if {*STAGES} <= {*given.get("classes", ())} else {}
+    alarm = fields.get("readout", {}).get("alarm")
+    return Task.from_dict(usual | given | ({"alarm": alarm} if alarm else {}))
 
 
 def _with_bases(recipe: str, seen: tuple[Path, ...] = ()) -> Table:

@@ -1,11 +1,9 @@
 """Causal context: decaying averages of a stream's earlier windows inform each embedding.
 
 Each average has a learnt gate that says how much a window counts in it, so one can follow, say,
-the sleep so far and pass over hours of wake. The recurrence is linear, so a whole night takes a
-few vector steps, and a batch with one window a stream takes one.
+the sleep so far and pass over hours of wake. The recurrence is linear, so for any mix of tracks in
+a batch it is one matrix product, with no step that depends on a value.
 """
-
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -13,48 +11,40 @@ from torch.nn import functional
 
 from physiostream.model.architecture import Architecture
 
-
-@dataclass(frozen=True)
-class Runs:
-    """Where each track lies in a batch that is sorted by track."""
-
-    tracks: Tensor
-    """The tracks that have windows."""
-    first: Tensor
-    last: Tensor
-    place: Tensor
-    """For each window, how many of its track come before it."""
-    longest: int
-
-    @classmethod
-    def of(cls, sorted_tracks: Tensor) -> "Runs":
-        tracks, counts = torch.unique_consecutive(sorted_tracks, return_counts=True)
-        ends = counts.cumsum(0)
-        first = ends - counts
-        rows = torch.arange(len(sorted_tracks), device=sorted_tracks.device)
-        return cls(
-            tracks, first, ends - 1, rows - first.repeat_interleave(counts), int(counts.max())
-        )
+# A lag at which every average has decayed to nothing.
+_NEVER = 1e9
 
 
-def decayed_sums(terms: Tensor, decay: Tensor, before: Tensor, runs: Runs) -> Tensor:
-    """Return `sum[t] = decay * sum[t - 1] + terms[t]` along each run, starting from `before`.
+def lags(tracks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Say how the rows of a batch follow each other, given each row's track.
 
-    `terms` is (windows, averages, width), `decay` (averages, 1), `before` (runs, averages, width).
-    Each step doubles how far back the sums reach.
+    Return how many windows each row lies after each other, which is `_NEVER` for a later row or
+    another track's; each row's count within its track, from 1; and its track's last row.
     """
-    sums, reach = terms.index_add(0, runs.first, decay * before), 1
-    while reach < runs.longest:
-        # Shares too small to count would become denormal numbers, which are slow.
-        left = functional.threshold(decay**reach, 1e-10, 0.0)
-        carried = (runs.place >= reach)[:, None, None] * left
-        sums = torch.addcmul(sums, carried, sums.roll(reach, 0))
-        reach *= 2
-    return sums
+    rows = torch.ones_like(tracks).cumsum(0).float()
+    same = (tracks[:, None] == tracks).float()
+    reaches = same * (rows[:, None] >= rows).float()
+    counts = reaches.sum(1)
+    between = (counts[:, None] - counts) * reaches + (1 - reaches) * _NEVER
+    return between, counts, (same * rows).amax(1).long() - 1
 
 
-class Memory(nn.Module):
-    """One layer: a window's features, set against gated averages of the features so far."""
+def decayed_sums(
+    terms: Tensor, decay: Tensor, before: Tensor, between: Tensor, counts: Tensor
+) -> Tensor:
+    """Return `sum[t] = decay * sum[t - 1] + terms[t]` along each track, starting from `before`.
+
+    `terms` and `before` are (windows, averages, width), and `decay` is (averages, 1).
+    """
+    rate = decay.clamp(min=1e-10).log()
+    # Shares too small to count would become denormal numbers, which are slow.
+    shares = (rate[:, :, None] * between).clamp(min=-30).exp().sub(1e-12).relu()
+    carried = (rate * counts[:, None, None]).clamp(min=-30).exp() * before
+    return (shares @ terms.transpose(0, 1)).transpose(0, 1) + carried
+
+
+class ContextLayer(nn.Module):
+    """A window's features, set against gated averages of the features so far."""
 
     decay: Tensor
 
@@ -68,43 +58,62 @@ class Memory(nn.Module):
             nn.Linear(width + self.size, 4 * width), nn.ReLU(), nn.Linear(4 * width, width)
         )
 
-    def forward(self, features: Tensor, state: Tensor, runs: Runs) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, features: Tensor, before: Tensor, between: Tensor, counts: Tensor
+    ) -> tuple[Tensor, Tensor]:
         share = 1 - self.decay
         weights = torch.sigmoid(self.gates(features))[:, :, None] * share
         terms = weights * functional.pad(features, (0, 1), value=1.0)[:, None]
-        sums = decayed_sums(terms, self.decay, state.unflatten(1, self.shape), runs)
+        # Zero times NaN is NaN, so one window that overflowed would spoil every other track.
+        terms = torch.where(terms.abs() < 1e30, terms, 0.0)
+        sums = decayed_sums(terms, self.decay, before.unflatten(1, self.shape), between, counts)
         totals, mass = sums.split([self.shape[1] - 1, 1], 2)
         # An average that has seen little shrinks to zero, and its mass says so.
         mass = mass + 0.1 * share
         seen = torch.cat([features, (totals / mass).flatten(1), mass.sqrt().flatten(1)], 1)
-        return features + self.mix(seen), sums[runs.last].flatten(1)
+        return features + self.mix(seen), sums.flatten(1)
 
 
 class Context(nn.Module):
-    """Layers of `Memory` between the encoder and the embedding that ANCR sees."""
+    """The layers between the encoder and the embedding that ANCR sees."""
 
     def __init__(self, levels: int, sizes: Architecture) -> None:
         super().__init__()
         width = sizes.context_width
         self.norm = nn.BatchNorm1d(sizes.embedding + levels)
         self.narrow = nn.Linear(sizes.embedding + levels, width)
-        layers = [Memory(width, horizons) for horizons in sizes.context]
+        layers = [ContextLayer(width, horizons) for horizons in sizes.context]
         self.layers = nn.ModuleList(layers)
         self.sizes = [layer.size for layer in layers]
         self.widen = nn.Sequential(
             nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, sizes.embedding)
         )
 
-    def forward(self, features: Tensor, tracks: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Return (windows, embedding) and the new (tracks, size) state.
+    def forward(self, features: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the embeddings, and for each window its track's state after the whole batch.
 
-        `tracks` gives each window's row of `state`. A track's windows come in time order.
+        `before` has, for each window, its track's state before the batch. A track's windows come
+        in time order.
         """
-        tracks, order = torch.sort(tracks, stable=True)
-        runs = Runs.of(tracks)
-        hidden, after = self.narrow(self.norm(features))[order], []
-        for layer, before in zip(self.layers, state[runs.tracks].split(self.sizes, 1), strict=True):
-            hidden, sums = layer(hidden, before, runs)
+        return self._advance(self.narrow(self.norm(features)), tracks, before)
+
+    def along(
+        self, features: Tensor, tracks: Tensor, state: Tensor, step: int
+    ) -> tuple[Tensor, Tensor]:
+        """Do the same for any number of windows, `step` at a time. `state` has a row a track."""
+        parts, hidden = [], self.narrow(self.norm(features))
+        for part, own in zip(hidden.split(step), tracks.split(step), strict=True):
+            embeddings, after = self._advance(part, own, state[own])
+            # A track's rows all hold the same state, so their mean is that state too.
+            rows = own[:, None].expand_as(after)
+            state = state.scatter_reduce(0, rows, after, "mean", include_self=False)
+            parts.append(embeddings)
+        return torch.cat(parts), state
+
+    def _advance(self, hidden: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        between, counts, last = lags(tracks)
+        after = []
+        for layer, own in zip(self.layers, before.split(self.sizes, 1), strict=True):
+            hidden, sums = layer(hidden, own, between, counts)
             after.append(sums)
-        embeddings = self.widen(torch.empty_like(hidden).index_copy(0, order, hidden))
-        return embeddings, state.index_copy(0, runs.tracks, torch.cat(after, 1))
+        return self.widen(hidden), torch.cat(after, 1).index_select(0, last)

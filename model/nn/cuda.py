@@ -1,11 +1,10 @@
 """Run a bundle on a GPU.
 
 A large batch goes in slices, so that one is copied while the one before is encoded. The encoder
-and ANCR are each replayed as one CUDA graph. Context runs eagerly between them, once a batch,
-because its steps depend on how the windows fall into tracks.
+and ANCR are each replayed as one CUDA graph. Context runs eagerly between them.
 """
 
-import copy
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,13 +15,19 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from physiostream.model.arrays import ArrayLibrary
 from physiostream.model.bundle import Bundle
+from physiostream.model.errors import UserError
+from physiostream.model.nn.network import Network
 from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
 
 # Each bucket of batch sizes keeps its graph's memory, and `planes` needs a hundred times more.
 SLICE = 2048
 PLANES_SLICE = 32
+
+# A graph's tensors are shared by all of its callers, and torch's precision by the whole process.
+_ONE_AT_A_TIME = threading.Lock()
 
 Stage: TypeAlias = Callable[[Tensor], Sequence[Tensor]]
 Replay: TypeAlias = Callable[[], None]
@@ -32,8 +37,8 @@ class Gpu:
     """All that needs CUDA itself."""
 
     def __init__(self) -> None:
-        self.device = torch.device("cuda", torch.cuda.current_device())
-        self._copies = torch.cuda.Stream()
+        self.device = torch.device(pick_device("cuda").type, torch.cuda.current_device())
+        self._copies, self._captures = torch.cuda.Stream(), torch.cuda.Stream()
 
     def upload(self, array: NDArray[Any]) -> Tensor:
         """Start a copy that later work waits for, and that waits for no earlier work."""
@@ -54,14 +59,14 @@ class Gpu:
     def capture(self, stage: Stage, rows: Tensor) -> tuple[Replay, Sequence[Tensor]]:
         """Return a replay that reads `rows` as they then are, and the tensors that it fills."""
         # The libraries set themselves up on first use, which must not happen inside a capture.
-        aside = torch.cuda.Stream()
+        aside = self._captures
         aside.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(aside):
             for _ in range(3):
                 stage(rows)
         torch.cuda.current_stream().wait_stream(aside)
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+        with torch.cuda.graph(graph, stream=aside, capture_error_mode="thread_local"):
             results = stage(rows)
         return graph.replay, results
 
@@ -89,10 +94,10 @@ class Graphed:
 class CudaRunner:
     def __init__(self, bundle: Bundle, gpu: Gpu) -> None:
         self._gpu = gpu
-        self._slice = PLANES_SLICE if bundle.network.sizes.spectrum == "planes" else SLICE
-        self._network = network = copy.deepcopy(bundle.network).to(gpu.device).eval()
+        self._slice = PLANES_SLICE if bundle.architecture.spectrum == "planes" else SLICE
+        self._network = network = Network.of(bundle).to(gpu.device)
         self._encoder = Graphed(gpu, lambda windows: [network.features(windows)])
-        readout = Readout(bundle, gpu.device)
+        readout = Readout(bundle.dictionary, bundle.calibration, torch_library(gpu.device))
         self._readouts = {on: Graphed(gpu, partial(readout, evidence=on)) for on in (False, True)}
 
     def __call__(
@@ -100,25 +105,40 @@ class CudaRunner:
     ) -> list[NDArray[Any]]:
         """Return the features, the embeddings, the context after them, and the readout."""
         gpu, size = self._gpu, self._slice
-        with full_precision():
+        with _ONE_AT_A_TIME, torch.inference_mode(), full_precision():
             parts = (gpu.upload(windows[at : at + size]) for at in range(0, len(windows), size))
             features = torch.cat([self._encoder(part)[0] for part in parts])
             state = gpu.upload(context) if context.size else features.new_zeros(context.shape)
-            embeddings, state = self._network.embed(features, gpu.upload(tracks), state)
+            embeddings, state = self._network.embed(features, gpu.upload(tracks), state, SLICE)
             read = [self._readouts[evidence](part) for part in embeddings.split(SLICE)]
-        return gpu.download([features, embeddings, state, *map(torch.cat, zip(*read, strict=True))])
+            joined = map(torch.cat, zip(*read, strict=True))
+            return gpu.download([features, embeddings, state, *joined])
 
 
 @contextmanager
 def full_precision() -> Iterator[None]:
     """No TF32, whose ten bits would make a label depend on the device and the batch size."""
-    products = torch.backends.cuda.matmul
-    was_tf32 = products.fp32_precision == "tf32"
-    if was_tf32:
-        products.allow_tf32 = False
+    settings = torch.backends.cuda.matmul, torch.backends.cudnn.conv  # type: ignore[attr-defined]
+    loose = [setting for setting in settings if setting.fp32_precision == "tf32"]
+    for setting in loose:
+        setting.fp32_precision = "ieee"
     try:
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            yield
+        yield
     finally:
-        if was_tf32:
-            products.allow_tf32 = True
+        for setting in loose:
+            setting.fp32_precision = "tf32"
+
+
+def pick_device(name: str) -> torch.device:
+    """`auto` is the GPU when there is one."""
+    if name != "cpu" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if name == "cuda":
+        raise UserError("torch finds no CUDA device here: use --device cpu")
+    return torch.device("cpu")
+
+
+def torch_library(device: torch.device) -> ArrayLibrary:
+    return ArrayLibrary(
+        torch, partial(torch.tensor, device=device), lambda rows: rows.sort().values
+    )

@@ -1,51 +1,75 @@
-"""Turn a torch function into an ONNX model, by running it once and noting what it calls.
+"""Write a network as the ONNX graphs that the CPU serves, with torch's own exporter."""
 
-torch's own exporter takes seconds, and this takes milliseconds, so it can be done whenever a
-bundle is loaded and there is no second copy of a network to go stale. It covers functions that
-keep the batch on axis 0 and treat its rows apart.
-"""
-
-from collections.abc import Callable, Sequence
-from typing import Any
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
-from torch import Tensor
-from torch.overrides import TorchFunctionMode
+from torch import Tensor, nn
 
-from physiostream.model.nn.onnx_graph import Graph
-from physiostream.model.nn.onnx_rules import RULES
+from physiostream.model.nn.network import Network
+
+# The oldest ONNX Runtime that pyproject.toml allows must be able to read the graphs.
+_OPSET = 18
 
 
-class _Recorder(TorchFunctionMode):
-    def __init__(self, graph: Graph) -> None:
+class _FeaturesOf(nn.Module):
+    def __init__(self, network: Network) -> None:
         super().__init__()
-        self._graph = graph
+        self.network = network
 
-    def __torch_function__(
-        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
-    ) -> Any:
-        graph, kwargs = self._graph, kwargs or {}
-        result = func(*args, **kwargs)
-        results = _tensors([result])
-        if results and any(map(graph.varies, _tensors([*args, *kwargs.values()]))):
-            # A property, such as `mT`, arrives as its descriptor's `__get__`.
-            name = (func.__self__ if func.__name__ == "__get__" else func).__name__.strip("_")
-            if name not in RULES:
-                raise NotImplementedError(f"torch's {name} has no rule in onnx_rules.py")
-            names = RULES[name](graph, result, *args, **kwargs)
-            for tensor, value in zip(results, [names] if isinstance(names, str) else names):  # noqa: B905
-                graph.bind(tensor, value)
-        return result
+    def forward(self, windows: Tensor) -> Tensor:
+        return self.network.features(windows)
 
 
-def export(function: Callable[..., Sequence[Tensor]], **examples: Tensor) -> bytes:
-    """Return `function(**examples)` as a serialised model, for batches of any size."""
-    graph = Graph(examples)
-    with torch.no_grad(), _Recorder(graph):
-        results = function(**examples)
-    return graph.serialise(results)
+def export_graphs(network: Network) -> dict[str, bytes]:
+    """Return `Bundle.graphs`, for batches of any size. This takes a few seconds."""
+    task, count = network.task, 5
+    windows = torch.ones(count, len(task.channels), task.window)
+    with torch.no_grad():
+        graphs = {"encoder": _export(_FeaturesOf(network), windows=windows)}
+        if network.context:
+            graphs["context"] = _export(
+                network.context,
+                features=network.features(windows),
+                tracks=torch.arange(count),
+                before=torch.zeros(count, network.sizes.context_size),
+            )
+    return graphs
 
 
-def _tensors(values: Sequence[Any]) -> list[Tensor]:
-    flat = (each for v in values for each in (v if isinstance(v, list | tuple) else [v]))
-    return [each for each in flat if isinstance(each, Tensor)]
+def _export(module: nn.Module, **inputs: Tensor) -> bytes:
+    with _quietly():
+        program = torch.onnx.export(
+            module.eval(),
+            tuple(inputs.values()),
+            input_names=list(inputs),
+            dynamic_shapes=[{0: "batch"} for _ in inputs],
+            opset_version=_OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    # The exporter notes where each step is in the source, with this machine's paths.
+    graph = model.graph
+    for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info):
+        del part.metadata_props[:]
+    for part in graph.initializer:
+        del part.metadata_props[:]
+    serialised: bytes = model.SerializeToString()
+    return serialised
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of packages that it could also convert, and of torch's own future."""
+    logger = logging.getLogger("torch.onnx")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.setLevel(level)

@@ -1,5 +1,7 @@
 """Fixed transforms of a window: its short-time spectrum, and the frame of gravity."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -26,7 +28,13 @@ class Stft(nn.Module):
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, channels, samples) to real and imaginary (batch, channels, frames, bins)."""
-        parts = windows.unfold(-1, self.n_fft, self.hop).contiguous() @ self.basis
+        # Frames are gathered in whole blocks, which ONNX Runtime copies far faster than samples.
+        length = windows.shape[2]
+        block = math.gcd(self.n_fft, self.hop, length)
+        places = torch.arange(length // block, device=windows.device)
+        places = places.unfold(0, self.n_fft // block, self.hop // block)
+        blocks = windows.unflatten(2, (-1, block)).index_select(2, places.flatten())
+        parts = blocks.reshape(*windows.shape[:2], len(places), self.n_fft) @ self.basis
         return parts[..., : self.bins], parts[..., self.bins :]
 
 

@@ -15,15 +15,14 @@ from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.replay.files.choice import Choice
 from physiostream.replay.files.paths import File, blaming, folder_of, list_zip, size_of
-from physiostream.replay.recording import Recording, Signal
-from physiostream.replay.truth.intervals import Interval
+from physiostream.replay.files.signal import Interval, Signal
+from physiostream.replay.recording import Recording
+from physiostream.stream.signals.kinds import eeg, motion
 
 MOTION_HZ = 50.0
 BONN_HZ = 173.61
 HAPT_TEST_SUBJECTS = tuple(f"hapt:{n:02}" for n in (2, 4, 9, 10, 12, 13, 18, 20, 24))
 
-_AXES = ("x", "y", "z", "gx", "gy", "gz")
-_AXIS_UNITS = ("g",) * 3 + ("rad/s",) * 3
 _HAPT_LABELS = (
     *("", "walking", "upstairs", "downstairs", "sitting", "standing", "lying"),
     *("stand to sit", "sit to stand", "sit to lie", "lie to sit", "stand to lie", "lie to stand"),
@@ -119,11 +118,11 @@ def _throughout(label: str) -> list[Interval]:
 
 
 def _motion(samples: Floats, choice: Choice) -> Signal:
-    if choice.task.topic != "accel":
+    if choice.kind is not motion.KIND:
         raise UserError("it holds motion, not EEG: use --task activity or activity-imu")
-    picked = list(choice.pick(_AXES[: len(samples)]))
-    names = [_AXES[n] for n in picked]
-    units = choice.units(names, [_AXIS_UNITS[n] for n in picked])
+    picked = list(choice.pick(motion.AXES[: len(samples)]))
+    names = [motion.AXES[n] for n in picked]
+    units = choice.units(names, [motion.AXIS_UNITS[n] for n in picked])
     return Signal.of(samples[picked], choice.rate or MOTION_HZ, choice.chunk_names(names), units)
 
 
@@ -147,7 +146,7 @@ def _hapt_truth(file: File, experiment: int) -> list[Interval]:
 
 
 def _bonn(file: File, choice: Choice) -> Signal:
-    if choice.task.topic != "eeg":
+    if choice.kind is not eeg.KIND:
         raise UserError("it holds EEG, not motion: use --task seizure")
     units = choice.units(["EEG"], ["uV"])
     return Signal.of(_numbers(file, 1).T, choice.rate or BONN_HZ, ["EEG"], units)

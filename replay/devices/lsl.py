@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import DEFAULT_TASKS, Task, load_task
-from physiostream.replay.devices.sample_clock import Run, SampleClock
+from physiostream.model.manifest import load_task
+from physiostream.model.task import Task
+from physiostream.replay.devices.sample_clock import Placed, SampleClock
 from physiostream.replay.files.choice import Choice
 from physiostream.replay.pacing import Sender, new_run
 from physiostream.stream.messages.chunk import Chunk, Layout
+from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.windowing.routes import find_routes
 
 POLL_SECONDS = 0.05
@@ -23,9 +25,6 @@ CONNECT_SECONDS = 2.0
 SILENCE_SECONDS = 3.0
 FOREIGN_CLOCK_SECONDS = 3600
 
-_TOPICS = dict.fromkeys(("eeg", "exg"), "eeg") | dict.fromkeys(
-    ("acc", "accel", "accelerometer", "acceleration", "imu"), "accel"
-)
 _log = logging.getLogger(__name__)
 
 
@@ -45,10 +44,11 @@ class Wanted:
         """Return what to label an LSL stream for. A stream of another kind needs naming."""
         if self.name not in (None, info.name(), info.source_id()):
             return []
-        if (topic := _TOPICS.get(info.type().lower())) is None:
+        kind = next((k for k in kinds().values() if info.type().lower() in k.device_types), None)
+        if kind is None:
             return [task for task in self.tasks if self.name and task.topic == self.tasks[0].topic]
-        tasks = self.tasks or [load_task(DEFAULT_TASKS[topic])]
-        return [task for task in tasks if task.topic == topic]
+        tasks = self.tasks or [load_task(kind.default_task)]
+        return [task for task in tasks if task.topic == kind.topic]
 
 
 def load_pylsl() -> ModuleType:
@@ -61,7 +61,7 @@ def load_pylsl() -> ModuleType:
 
 
 def identity(info: Any) -> str:
-    """Name a device so that it is the same after a restart, and unlike its twin on the next bed."""
+    """Name a device so that it is the same after a restart, and unlike the one on the next bed."""
     return f"{info.name()}-{info.source_id() or info.hostname()}"
 
 
@@ -133,7 +133,7 @@ class Device:
             self._client.send(self.stream, last, topic=self.topic)
         self._inlet = self._layout = None
 
-    def _send(self, runs: Sequence[Run]) -> None:
+    def _send(self, runs: Sequence[Placed]) -> None:
         assert self._layout
         to_unix = time.time() - self._lsl.local_clock()
         for index, moment, samples in runs:

@@ -15,7 +15,9 @@ DRIFT_SECONDS = 1.0
 """How quickly the grid follows the stamps. It keeps up with a clock that is 1% off."""
 
 
-class Run(NamedTuple):
+class Placed(NamedTuple):
+    """Consecutive samples whose place in the recording is known."""
+
     first: int
     """The first sample's index."""
     time: float
@@ -39,26 +41,26 @@ class SampleClock:
         self._samples: Floats = np.zeros((0, channels), np.float32)
         self._stamps: NDArray[np.float64] = np.zeros(0)
 
-    def push(self, samples: Floats, stamps: NDArray[np.float64]) -> list[Run]:
+    def push(self, samples: Floats, stamps: NDArray[np.float64]) -> list[Placed]:
         """Add (n, channels) samples with their n stamps; return those whose place is known."""
         self._samples = np.vstack([self._samples, samples])
         self._stamps = np.append(self._stamps, stamps)
         return list(self._release(self._span))
 
-    def flush(self) -> list[Run]:
+    def flush(self) -> list[Placed]:
         """Return what is held back, because no more is coming for now."""
         return list(self._release(1))
 
-    def _release(self, evidence: int) -> Iterator[Run]:
+    def _release(self, evidence: int) -> Iterator[Placed]:
         while count := min(len(self._stamps), self._span):
             due = float(self._stamps[0]) if self._due is None else self._due
             lateness = self._stamps[:count] - due - np.arange(count) / self._rate
             on_time = np.flatnonzero(lateness <= self._late)
             if len(on_time):
                 count = int(on_time[-1]) + 1
-                yield Run(self.next, due, self._samples[:count])
-                pull = min(1, count / self._rate / DRIFT_SECONDS)
-                self._due = due + count / self._rate + pull * self._drift(lateness[:count])
+                yield Placed(self.next, due, self._samples[:count])
+                share = min(1, count / self._rate / DRIFT_SECONDS)
+                self._due = due + count / self._rate + share * self._drift(lateness[:count])
                 self.next += count
                 self._samples, self._stamps = self._samples[count:], self._stamps[count:]
             elif count >= evidence:
@@ -68,5 +70,5 @@ class SampleClock:
                 return
 
     def _drift(self, lateness: NDArray[np.float64]) -> float:
-        # A stall is no drift, and must not pull the grid so far that it hides a later dropout.
+        # A stall is no drift, and must not move the grid so far that it hides a later dropout.
         return float(np.minimum(lateness, self._late).mean())

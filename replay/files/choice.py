@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task, load_task, shipped_tasks
+from physiostream.model.manifest import load_task, shipped_tasks
+from physiostream.model.task import Task
 from physiostream.stream.signals.channels import find_channel, pick_channels
-from physiostream.stream.signals.units import UNITS, canonical_unit, conversion
+from physiostream.stream.signals.kind import Kind
+from physiostream.stream.signals.kinds import kind_of
+from physiostream.stream.signals.units import canonical_unit, conversion, known_units, quantity_of
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Choice:
         if self.rate is not None and not 0 < self.rate < float("inf"):
             raise UserError(f"--rate must be a positive number of Hz, not {self.rate:g}")
 
+    @property
+    def kind(self) -> Kind:
+        return kind_of(self.task)
+
     def pick(self, names: Sequence[str]) -> tuple[int, ...]:
         """Return the positions of the task's channels among `names`."""
         if self.channel is None:
@@ -35,7 +42,7 @@ class Choice:
                 f"task {self.task.name} reads {count} channels ({' '.join(self.task.channels)}): "
                 "give --channel that many names, in that order, joined by commas"
             )
-        return tuple(find_channel(name.strip(), names) for name in wanted)
+        return tuple(find_channel(self.task, name.strip(), names) for name in wanted)
 
     def units(self, names: Sequence[str], stated: Sequence[str]) -> tuple[str, ...]:
         """Return the unit of each picked channel, given what the file states, which may be ""."""
@@ -44,7 +51,7 @@ class Choice:
             unit = self.unit_for(needed) or canonical_unit(own)
             if unit is None:
                 fitting = " or ".join(
-                    each for each in UNITS if _quantity(each) == _quantity(needed)
+                    each for each in known_units() if quantity_of(each) == quantity_of(needed)
                 )
                 fault = f"the unknown unit {own!r}" if own else "no unit"
                 raise UserError(f"channel {name!r} has {fault}: give --unit {fitting}")
@@ -55,10 +62,10 @@ class Choice:
     def unit_for(self, needed: str) -> str | None:
         """Return the user's unit for the quantity that `needed` measures, if they gave one."""
         given = [] if self.unit is None else self.unit.split(",")
-        quantities = {_quantity(unit): unit for unit in self.task.units}
+        quantities = {quantity_of(unit): unit for unit in self.task.units}
         for spelling in given:
-            conversion(spelling, quantities.get(_quantity(spelling), needed))
-        fitting = (unit for unit in given if _quantity(unit) == _quantity(needed))
+            conversion(spelling, quantities.get(quantity_of(spelling), needed))
+        fitting = (unit for unit in given if quantity_of(unit) == quantity_of(needed))
         return canonical_unit(next(fitting, ""))
 
     def chunk_names(self, names: Sequence[str]) -> tuple[str, ...]:
@@ -77,8 +84,3 @@ def choose_model(task: str | None, model: str | Path | None) -> str | Path:
     if chosen := model or task:
         return chosen
     raise UserError(f"say what to label: --task {' or '.join(shipped_tasks())}, or a --model")
-
-
-def _quantity(spelling: str) -> str:
-    unit = canonical_unit(spelling)
-    return UNITS[unit][0] if unit else ""

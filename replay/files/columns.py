@@ -9,7 +9,7 @@ from physiostream.replay.files.choice import Choice
 from physiostream.replay.files.gravity import NO_GRAVITY
 from physiostream.replay.files.table import MOMENT, NUMBER, Shape, check_grouping, name_and_unit
 from physiostream.replay.files.timestamps import TIME_UNITS, unit_in
-from physiostream.stream.signals.channels import signal_key
+from physiostream.stream.signals.kind import Kind
 from physiostream.stream.signals.units import canonical_unit
 
 _TIME = re.compile(r"time|^date|^ts?$|^t[_ ]|epoch|elapsed|unix|^utc|^zeit|^temps$|^tiempo")
@@ -19,7 +19,6 @@ _COUNTER = re.compile(
 )
 _WITHOUT_GRAVITY = re.compile(r"(?:user|linear|lin|body)acc[a-z]*([xyz])$")
 _GRAVITY = re.compile(r"gravity([xyz])$")
-_AXES = ("x", "y", "z", "gx", "gy", "gz")
 
 _Offered = list[tuple[tuple[int, ...], str]]
 """Signals to choose from: the columns that sum to each, and its name."""
@@ -50,7 +49,7 @@ def find_columns(shape: Shape, choice: Choice) -> Columns:
         clocks = clocks if clocks[:1] == [0] else []
         counters = [n for n in clocks if _counts(cells[n])]
         # Without a header, a slow drift in the first of three axes could pass for time.
-        if choice.task.topic == "accel" and len(numeric) in (3, 6):
+        if choice.kind.axes and len(numeric) in (3, 6):
             clocks = counters = []
         elif len(clocks) == 2 and not counters:
             clocks = clocks[:1]
@@ -66,8 +65,8 @@ def find_columns(shape: Shape, choice: Choice) -> Columns:
         raise UserError("it has no column of samples")
     time = _time_columns(dated, [n for n in clocks if n not in counters], cells)
     offered: _Offered = [((n,), names[n]) for n in signals]
-    if choice.task.topic == "accel" and choice.channel is None:
-        offered = _motion_columns(offered, headed=shape.header is not None)
+    if choice.kind.axes and choice.channel is None:
+        offered = _axis_columns(choice.kind, offered, headed=shape.header is not None)
     picked = [offered[n] for n in choice.pick([name for _, name in offered])]
     for columns, _ in picked:
         check_grouping(cells[columns[0]])
@@ -105,19 +104,19 @@ def _time_columns(dated: list[int], clocks: list[int], cells: list[list[str]]) -
     return (dates[0], clock) if dates and ":" in cells[clock][0][:3] else (clock,)
 
 
-def _motion_columns(offered: _Offered, *, headed: bool) -> _Offered:
+def _axis_columns(kind: Kind, offered: _Offered, *, headed: bool) -> _Offered:
     if not headed:
         if len(offered) not in (3, 6):
             raise UserError(
                 f"it has no header, and {len(offered)} columns of samples: name those of x, y and "
                 "z by number, such as --channel 2,3,4"
             )
-        return [(columns, axis) for (columns, _), axis in zip(offered, _AXES, strict=False)]
+        return [(columns, axis) for (columns, _), axis in zip(offered, kind.axes, strict=False)]
     bare = [(columns, re.sub(r"[\W_]", "", name.lower())) for columns, name in offered]
     linear = {m[1]: columns for columns, name in bare if (m := _WITHOUT_GRAVITY.search(name))}
     gravity = {m[1]: columns for columns, name in bare if (m := _GRAVITY.search(name))}
     offered = [(columns, _axis_name(name)) for columns, name in offered]
-    if not linear or _has_axes([name for _, name in offered]):
+    if not linear or {*kind.axes[:3]} <= {kind.channel_key(name) for _, name in offered}:
         return offered
     if linear.keys() != gravity.keys():
         raise UserError(NO_GRAVITY)
@@ -128,10 +127,6 @@ def _axis_name(name: str) -> str:
     """Shorten what phone apps write, such as `accelerometerAccelerationX` and `gFx`."""
     name = re.sub(r"(?i)^(accelerometerAcceleration|gF)(?=[xyz]$)", "", name)
     return re.sub(r"(?i)^(gyroRotation|w)(?=[xyz]$)", "g", name)
-
-
-def _has_axes(names: list[str]) -> bool:
-    return {("x",), ("y",), ("z",)} <= set(map(signal_key, names))
 
 
 def _mostly(pattern: re.Pattern[str], column: list[str]) -> bool:

@@ -8,7 +8,7 @@ from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.replay.files.choice import Choice
 from physiostream.replay.files.edf_file import EdfFile
-from physiostream.replay.recording import Signal
+from physiostream.replay.files.signal import Signal
 
 _MAX_BLOCK_SAMPLES = 1 << 18
 

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.replay.files.paths import File, size_of
-from physiostream.replay.truth.intervals import DAY_SECONDS, Interval
+from physiostream.replay.files.signal import DAY_SECONDS, Interval
 
 BLOCK_BYTES = 1 << 24
 NO_DATE = datetime.date(1985, 1, 1)

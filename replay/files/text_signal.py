@@ -12,15 +12,11 @@ from physiostream.replay.files.gravity import COUNTS, motion_units
 from physiostream.replay.files.paths import File
 from physiostream.replay.files.regrid import Regridded, regrid
 from physiostream.replay.files.rows import read_rows
+from physiostream.replay.files.signal import DAY_SECONDS, Signal
 from physiostream.replay.files.table import decode, find_shape
 from physiostream.replay.files.timestamps import Times
-from physiostream.replay.recording import Signal
-from physiostream.replay.truth.intervals import DAY_SECONDS
 
 _HEAD_BYTES = 1 << 18
-# An amplifier samples evenly however late its rows are stamped. A phone really is uneven, so
-# only the rounding of its stamps to milliseconds is forgiven.
-_JITTER_SECONDS = {"eeg": 0.05, "accel": 0.0011}
 
 
 def text_signal(file: File, choice: Choice) -> Signal:
@@ -61,7 +57,7 @@ def text_signal(file: File, choice: Choice) -> Signal:
 def _on_grid(
     samples: Floats, times: Times | None, rate: float | None, choice: Choice, notes: list[str]
 ) -> Regridded:
-    count, jitter = samples.shape[1], _JITTER_SECONDS[choice.task.topic]
+    count, jitter = samples.shape[1], choice.kind.stamp_jitter_s
     if times is not None and count > 1:
         try:
             grid = regrid(times.seconds, samples, jitter=jitter, prefer=choice.task.rate)

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
-from physiostream.replay.truth.intervals import DAY_SECONDS
+from physiostream.replay.files.signal import DAY_SECONDS
 
 TIME_UNITS = {
     spelling: size

@@ -2,20 +2,16 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
+from physiostream.replay.files.signal import DAY_SECONDS, Interval
 
-if TYPE_CHECKING:
-    from physiostream.replay.recording import Recording
-
-DAY_SECONDS = 86_400
 EPOCH_SECONDS = 30.0
-STAGES = ("W", "N1", "N2", "N3", "REM")
 
 _SPELLINGS = {
     "W": "w wake awake wakefulness wk s0 0",
@@ -32,14 +28,6 @@ _SPELLINGS = {
     "seizure": "sz seiz ictal",
     "background": "bckg nonseizure interictal",
 }
-
-
-class Interval(NamedTuple):
-    """Seconds into the recording, and the label in its scorer's own words."""
-
-    start: float
-    end: float
-    label: str
 
 
 class Start(NamedTuple):
@@ -89,14 +77,16 @@ def spans_by_class(truth: Iterable[Interval], classes: Sequence[str]) -> dict[st
     return spans
 
 
-def window_truth(recording: "Recording", task: Task, numbers: ArrayLike) -> list[str | None]:
+def truth_of_windows(
+    truth: Iterable[Interval], task: Task, rate: float, numbers: ArrayLike
+) -> list[str | None]:
     """Return each window's class, or None unless it lies wholly inside exactly one class."""
-    slack = 0.51 / min(task.rate, recording.rate)
+    slack = 0.51 / min(task.rate, rate)
     begins = np.asarray(numbers, float) * task.hop_seconds + slack
     ends = begins + task.window_seconds - 2 * slack
     names: NDArray[np.object_] = np.full(len(begins), None)
     touching = np.zeros(len(begins), int)
-    for name, spans in spans_by_class(recording.truth, task.classes).items():
+    for name, spans in spans_by_class(truth, task.classes).items():
         starts, stops = np.array([span[:2] for span in spans]).T
         last = np.searchsorted(starts, ends) - 1
         touches = (last >= 0) & (stops[last] > begins)

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
+from physiostream.model.task import STAGES, Task
 from physiostream.replay.files.edf_file import EdfFile, is_edf
 from physiostream.replay.files.paths import File, blaming
-from physiostream.replay.truth.intervals import EPOCH_SECONDS, STAGES, Interval, Start, class_of
+from physiostream.replay.files.signal import Interval
+from physiostream.replay.truth.intervals import EPOCH_SECONDS, Start, class_of
 
 WRITER = "physiostream"
 """Marks exported EDF+ files, so that a model's labels are never taken for the truth."""

@@ -4,8 +4,9 @@ import re
 from itertools import pairwise
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
+from physiostream.model.task import STAGES, Task
 from physiostream.replay.files.paths import File
+from physiostream.replay.files.signal import Interval
 from physiostream.replay.files.table import (
     NUMBER,
     check_grouping,
@@ -15,7 +16,7 @@ from physiostream.replay.files.table import (
     name_and_unit,
     split,
 )
-from physiostream.replay.truth.intervals import EPOCH_SECONDS, STAGES, Interval, Start, class_of
+from physiostream.replay.truth.intervals import EPOCH_SECONDS, Start, class_of
 
 _ROLES = {
     "end": r"end|stop|offset|finish|to$|until",

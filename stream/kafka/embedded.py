@@ -83,9 +83,9 @@ class Pacer:
     def _measure(self, topic: str, partition: int, backlog: _Backlog) -> int:
         """Count every sender's uncommitted bytes, by reading what is new."""
         committed = self._reader.committed(topic, partition)
-        low, high = self._reader.bounds(topic, partition)
-        start, backlog.counted = max(low, committed, backlog.counted), high
-        for message in self._reader.read(topic, partition, start, high):
+        held = self._reader.held(topic, partition)
+        start, backlog.counted = max(held.start, committed, backlog.counted), held.stop
+        for message in self._reader.read(topic, partition, range(start, held.stop)):
             size = len(message) + len(message.key() or b"") + _RECORD_OVERHEAD
             backlog.records.append((offset_of(message), size))
             backlog.size += size

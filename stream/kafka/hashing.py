@@ -16,3 +16,8 @@ def murmur2_partition(key: bytes, partitions: int) -> int:
 def crc32_partition(key: bytes, partitions: int) -> int:
     """librdkafka, and so `kcat`."""
     return zlib.crc32(key) % partitions
+
+
+def usual_partitions(key: bytes, partitions: int) -> set[int]:
+    """Where a key's records lie, whichever of the two rules their sender follows."""
+    return {murmur2_partition(key, partitions), crc32_partition(key, partitions)}

@@ -1,92 +1,176 @@
-"""Reading partitions by offset, outside any consumer group."""
+"""The one way to read Kafka outside the workers' group: find offsets, follow, or read a range."""
 
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Self, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
+import msgspec
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    OFFSET_END,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
 
-from physiostream.stream.kafka.settings import Kafka, broker_errors
+from physiostream.model.errors import UserError
+from physiostream.stream.kafka.settings import SESSION_SECONDS, Kafka, broker_errors
+
+T = TypeVar("T")
 
 TIMEOUT = 10.0
-
-
-def open_consumer(kafka: Kafka, **overrides: Any) -> Consumer:
-    """A consumer that commits nothing by itself. Names in `overrides` have `_` for `.`."""
-    config = {
-        "group.id": kafka.group,
-        "enable.auto.commit": False,
-        "auto.offset.reset": "earliest",
-        "fetch.wait.max.ms": 10,
-        "fetch.queue.backoff.ms": 10,
-        # A full partition's start moves on, and after a longer pause it would be gone each time.
-        "fetch.error.backoff.ms": 20,
-    }
-    named = {name.replace("_", "."): value for name, value in overrides.items()}
-    return Consumer(kafka.config() | config | named)
-
-
-@broker_errors()
-def bounds(consumer: Consumer, topic: str, partition: int) -> tuple[int, int]:
-    """The first offset that a partition holds, and the one after its last."""
-    deadline = time.monotonic() + TIMEOUT
-    while True:
-        try:
-            low, high = consumer.get_watermark_offsets(TopicPartition(topic, partition), TIMEOUT)
-            return low, high
-        except KafkaException:
-            # A new partition, or one whose broker restarted, is without a leader for a moment.
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
+_BATCH = 2000
 
 
 class Reader:
-    """One thread's way to look things up in the log."""
+    """Topics go by their full names. A reader belongs to one thread, and commits only if told."""
 
-    def __init__(self, kafka: Kafka, *, group: str | None = None) -> None:
-        self._consumer = open_consumer(
-            kafka,
-            group_id=group or kafka.group,
-            enable_partition_eof=True,
-            queued_min_messages=8192,
-            fetch_wait_max_ms=2,
+    def __init__(
+        self, kafka: Kafka, *, group: str | None = None, wait_ms: int = 2, creates: bool = False
+    ) -> None:
+        """`wait_ms` is how long the broker may hold a fetch that finds nothing. With `creates`,
+        asking for a topic creates it, as the embedded broker needs."""
+        self._consumer = Consumer(
+            kafka.config()
+            | {
+                "group.id": group or kafka.group,
+                "session.timeout.ms": SESSION_SECONDS * 1000,
+                "heartbeat.interval.ms": 1000,
+                "enable.auto.commit": False,
+                "auto.offset.reset": "earliest",
+                "allow.auto.create.topics": creates,
+                "enable.partition.eof": True,
+                "queued.min.messages": 8192,
+                "queued.max.messages.kbytes": 8192,
+                "fetch.wait.max.ms": wait_ms,
+                "fetch.queue.backoff.ms": 10,
+                # A full partition's start moves on, and after a longer pause it is gone again.
+                "fetch.error.backoff.ms": 20,
+            }
         )
+        self._closed = False
+        self.following: dict[tuple[str, int], bool] = {}
+        """The partitions that `poll` reads, and whether each has once been read to its end."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def close(self) -> None:
-        self._consumer.close()
+        if not self._closed:
+            self._closed = True
+            self._consumer.close()
 
-    def bounds(self, topic: str, partition: int) -> tuple[int, int]:
-        return bounds(self._consumer, topic, partition)
+    @broker_errors()
+    def partitions(self, topic: str, timeout: float = TIMEOUT) -> list[int]:
+        """Return a topic's partitions; none while it does not exist."""
+        return sorted(self._consumer.list_topics(topic, timeout).topics[topic].partitions)
+
+    @broker_errors()
+    def bounds(
+        self, topic: str, partitions: Iterable[int], timeout: float = TIMEOUT
+    ) -> dict[int, range]:
+        """Return the offsets that each partition holds."""
+        numbers, deadline = list(partitions), time.monotonic() + timeout
+
+        def edge(which: int) -> list[int]:
+            asked = [TopicPartition(topic, number, which) for number in numbers]
+            found = self._consumer.offsets_for_times(asked, timeout)
+            if error := next(filter(None, (place.error for place in found)), None):
+                raise KafkaException(error)
+            return [place.offset for place in found]
+
+        while numbers:
+            try:
+                held = map(range, edge(OFFSET_BEGINNING), edge(OFFSET_END))
+                return dict(zip(numbers, held, strict=True))
+            except KafkaException:
+                # A new partition, or one whose broker restarted, has no leader for a moment.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+        return {}
+
+    def held(self, topic: str, partition: int) -> range:
+        return self.bounds(topic, [partition])[partition]
 
     @broker_errors()
     def committed(self, topic: str, partition: int) -> int:
-        """How far the workers are done with a partition."""
+        """How far this reader's group is done with a partition."""
         (place,) = self._consumer.committed([TopicPartition(topic, partition)], TIMEOUT)
         return max(0, place.offset)
 
-    def read(self, topic: str, partition: int, start: int, stop: int) -> Iterator[Message]:
-        """Yield the records with offsets from `start` up to `stop`."""
-        if start >= stop:
+    def follow(self, topic: str, starts: Mapping[int, int]) -> None:
+        """Have `poll` read these partitions too, each from its offset."""
+        self._consumer.incremental_assign([TopicPartition(topic, *at) for at in starts.items()])
+        self.following |= {(topic, partition): False for partition in starts}
+
+    def drop(self, topic: str, *, keep: int | None = None) -> None:
+        """Stop following a topic, but for the partition `keep`."""
+        if places := [at for at in self.following if at[0] == topic and at[1] != keep]:
+            self._consumer.incremental_unassign([TopicPartition(*place) for place in places])
+            for place in places:
+                del self.following[place]
+
+    def caught_up(self, topic: str) -> bool:
+        return all(done for (of, _), done in self.following.items() if of == topic)
+
+    def join(self, topic: str) -> None:
+        """Have `poll` read this reader's share of a topic, as a member of its group."""
+        self._consumer.subscribe([topic])
+
+    @broker_errors()
+    def commit(self, message: Message) -> None:
+        self._consumer.commit(message=message, asynchronous=True)
+
+    def poll(self, timeout: float) -> list[Message]:
+        """Return the records at hand, waiting up to `timeout` seconds for the first."""
+        first = self._consumer.poll(timeout)
+        records = []
+        for message in () if first is None else (first, *self._consumer.consume(_BATCH, 0)):
+            if (error := message.error()) is None:
+                records.append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                if (place := (message.topic() or "", message.partition() or 0)) in self.following:
+                    self.following[place] = True
+            elif error.fatal() or "AUTHORIZATION" in error.name():
+                # The library itself retries after any other error.
+                raise UserError(f"cannot read {message.topic() or 'Kafka'}: {error.str()}")
+        return records
+
+    def read(self, topic: str, partition: int, offsets: range) -> Iterator[Message]:
+        """Yield a range of one partition's records. Nothing else may be followed meanwhile."""
+        if not offsets:
             return
-        self._consumer.assign([TopicPartition(topic, partition, start)])
+        self.follow(topic, {partition: offsets.start})
         try:
             deadline = time.monotonic() + TIMEOUT
-            while time.monotonic() < deadline:
-                for message in self._consumer.consume(1000, 0.002):
-                    if error := message.error():
-                        if error.code() == KafkaError._PARTITION_EOF:
-                            return
-                        raise ConnectionError(f"cannot read {topic}: {error.str()}")
-                    if offset_of(message) < stop:
+            while not self.caught_up(topic):
+                for message in self.poll(0.1):
+                    if offset_of(message) < offsets.stop:
                         yield message
-                    if offset_of(message) >= stop - 1:
+                    if offset_of(message) >= offsets[-1]:
                         return
                     deadline = time.monotonic() + TIMEOUT
-            raise TimeoutError(f"the broker did not answer a read of {topic} in {TIMEOUT:g} s")
+                if time.monotonic() > deadline:
+                    raise TimeoutError(
+                        f"the broker did not answer a read of {topic} in {TIMEOUT:g} s"
+                    )
         finally:
-            self._consumer.unassign()
+            self.drop(topic)
 
 
 def offset_of(message: Message) -> int:
     return message.offset() or 0
+
+
+def decoded(message: Message, decoder: "msgspec.json.Decoder[T]") -> T | None:
+    """Return None for a record that is not of the decoder's type."""
+    try:
+        return decoder.decode(message.value() or b"")
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        return None

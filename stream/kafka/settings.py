@@ -15,6 +15,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from physiostream.model.errors import UserError
 
 CONNECT_SECONDS = 4.0
+# A group takes a member that is silent for this long to be dead.
+SESSION_SECONDS = 8
 # A broker that is starting can answer without some topics. The clients would keep that for minutes.
 METADATA_MS = 10_000
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from typing import Generic, Self, TypeVar
 
 import msgspec
-from confluent_kafka import Message, TopicPartition
+from confluent_kafka import Message
 
-from physiostream.model.errors import UserError
-from physiostream.stream.kafka.reader import TIMEOUT, bounds, offset_of, open_consumer
-from physiostream.stream.kafka.settings import Kafka, broker_errors
+from physiostream.stream.kafka.reader import Reader, decoded, offset_of
+from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.messages.chunk import check_version
 from physiostream.stream.messages.records import VERSION, Event, Label, Rejection
 
@@ -51,7 +50,6 @@ class Repeats:
 class Subscription(Generic[Record]):
     """Records without repeats. It misses none that is published after it was made."""
 
-    @broker_errors()
     def __init__(
         self,
         kafka: Kafka,
@@ -67,16 +65,10 @@ class Subscription(Generic[Record]):
         self._key = None if stream is None else stream.encode()
         self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
         self._repeats = Repeats()
-        self._consumer = open_consumer(
-            kafka, fetch_wait_max_ms=fetch_wait_ms, allow_auto_create_topics=True
-        )
-        self._closed = False
-        self._next: dict[int | None, int] = {}
-        places = []
-        for partition in self._consumer.list_topics(topic, TIMEOUT).topics[topic].partitions:
-            self._next[partition] = bounds(self._consumer, topic, partition)[not from_beginning]
-            places.append(TopicPartition(topic, partition, self._next[partition]))
-        self._consumer.assign(places)
+        self._reader = reader = Reader(kafka, wait_ms=fetch_wait_ms, creates=True)
+        bounds = reader.bounds(topic, reader.partitions(topic)).items()
+        self._next = {at: held.start if from_beginning else held.stop for at, held in bounds}
+        reader.follow(topic, self._next)
 
     def __enter__(self) -> Self:
         return self
@@ -101,29 +93,23 @@ class Subscription(Generic[Record]):
     def poll(self, timeout: float) -> list[Record]:
         """Return the records at hand, waiting up to `timeout` seconds for the first."""
         deadline = time.monotonic() + timeout
-        while (first := self._consumer.poll(max(0, deadline - time.monotonic()))) is not None:
-            messages = [first, *self._consumer.consume(1000, 0)]
-            if records := [record for message in messages if (record := self._take(message))]:
+        while True:
+            messages = self._reader.poll(max(0, deadline - time.monotonic()))
+            records = [record for message in messages if (record := self._take(message))]
+            if records or not (messages or time.monotonic() < deadline):
                 return records
-        return []
 
     def close(self) -> None:
-        if not self._closed:
-            self._closed = True
-            self._consumer.close()
+        self._reader.close()
 
     def _take(self, message: Message) -> Record | None:
-        if error := message.error():
-            raise UserError(f"cannot read {self._topic}: {error.str()}")
-        offset = offset_of(message)
-        if (missed := offset - self._next[message.partition()]) > 0:
+        partition, offset = message.partition() or 0, offset_of(message)
+        if (missed := offset - self._next[partition]) > 0:
             log.warning("The broker dropped %d records of %s unread", missed, self._topic)
-        self._next[message.partition()] = offset + 1
+        self._next[partition] = offset + 1
         if self._key is not None and message.key() != self._key:
             return None
-        try:
-            record = self._decoder.decode(message.value() or b"")
-        except (msgspec.DecodeError, ValueError):
+        if (record := decoded(message, self._decoder)) is None:
             log.warning("Skipped offset %d of %s: no worker wrote it", offset, self._topic)
             return None
         check_version("record", record.version, VERSION)

@@ -10,11 +10,11 @@ from confluent_kafka.cimpl import NewTopic
 
 from physiostream.model.errors import UserError
 from physiostream.stream.kafka.settings import Kafka, broker_errors
+from physiostream.stream.signals.kinds import kinds
 
 log = logging.getLogger(__name__)
 
 PARTITIONS = 12
-INPUTS = ("eeg", "accel")
 _TIMEOUT = 15.0
 _MINUTE, _HOUR, _DAY = 60_000, 3_600_000, 86_400_000
 
@@ -36,15 +36,13 @@ _STATE = {
     "max.compaction.lag.ms": str(_HOUR),
 }
 SETTINGS = {
-    "eeg": _kept(_DAY),
-    "accel": _kept(_DAY),
+    **{topic: _kept(_DAY) for topic in kinds()},
     "labels": _kept(7 * _DAY),
     "events": _kept(7 * _DAY),
     "rejected": _kept(7 * _DAY),
     "feedback": _kept(7 * _DAY),
     "history": _kept(_HOUR),
-    "eeg-state": _STATE,
-    "accel-state": _STATE,
+    **{f"{topic}-state": _STATE for topic in kinds()},
 }
 
 
@@ -89,7 +87,7 @@ def check_topics(kafka: Kafka) -> None:
                 f"topic {topic} has cleanup.policy={actual['cleanup.policy']}, which would lose "
                 f"records that are still needed: set cleanup.policy={policy}"
             )
-        if name in INPUTS and actual["message.timestamp.type"] != "LogAppendTime":
+        if name in kinds() and actual["message.timestamp.type"] != "LogAppendTime":
             log.warning(
                 "Topic %s has no append times, so idle recordings close by this worker's clock: "
                 "set message.timestamp.type=LogAppendTime",

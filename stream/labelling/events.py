@@ -1,23 +1,43 @@
-"""Debounced changes of state, from a track's labels in window order."""
+"""Debounced changes of state. Every event, live or in a summary, is decided here."""
+
+import msgspec
 
 from physiostream.model.task import Task
 from physiostream.stream.messages.records import VERSION, Event, Label
-from physiostream.stream.windowing.track import Memory
 
 UNKNOWN = "unknown"
 
 
-def next_event(task: Task, memory: Memory, label: Label) -> Event | None:
-    """Take in a label; return the change of state that it confirms, if any."""
-    state = label.label or UNKNOWN
-    if state == memory.state:
-        memory.candidate = None
-        return None
-    if state != memory.candidate:
-        memory.candidate, memory.streak, memory.since = state, 0, label.start
-    memory.streak += label.windows
-    if memory.streak < task.debounce:
-        return None
-    previous, memory.state, memory.candidate = memory.state, state, None
-    where = label.id, label.stream, label.recording, label.task, label.window
-    return Event(*where, state, previous, memory.since, label.time, VERSION)
+class Debouncer(msgspec.Struct, gc=False):
+    """Takes one track's labels in window order."""
+
+    state: str | None = None
+    candidate: str | None = None
+    """Another state, which the last `streak` windows have shown, from `since` seconds on."""
+    streak: int = 0
+    since: float = 0.0
+
+    def push(self, task: Task, label: Label) -> Event | None:
+        """Take in a label; return the change of state that it confirms, if any."""
+        state = label.label or UNKNOWN
+        if state == self.state:
+            self.candidate = None
+            return None
+        if state != self.candidate:
+            self.candidate, self.streak, self.since = state, 0, label.start
+        self.streak += label.windows
+        if self.streak < task.debounce:
+            return None
+        previous, self.state, self.candidate = self.state, state, None
+        return Event(
+            id=label.id,
+            stream=label.stream,
+            recording=label.recording,
+            task=label.task,
+            window=label.window,
+            state=state,
+            previous=previous,
+            start=self.since,
+            time=label.time,
+            version=VERSION,
+        )

@@ -5,7 +5,7 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,7 +14,6 @@ from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.stream.signals.units import UNITS, canonical_unit
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 1_000_000
@@ -55,12 +54,6 @@ class Layout(msgspec.Struct, frozen=True, cache_hash=True, omit_defaults=True, g
     @property
     def units(self) -> tuple[str, ...]:
         return (self.unit,) * len(self.channels) if isinstance(self.unit, str) else self.unit
-
-    @property
-    def topic(self) -> Literal["eeg", "accel"]:
-        """Where such samples belong when the sender does not say."""
-        quantities = {UNITS[unit][0] for unit in map(canonical_unit, set(self.units)) if unit}
-        return "accel" if quantities and "voltage" not in quantities else "eeg"
 
 
 class Chunk(msgspec.Struct, gc=False):

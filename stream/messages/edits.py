@@ -1,10 +1,9 @@
-"""A stream's own atoms, and the edits that change them.
+"""A correction as workers pass it on: an edit of a stream's personal atoms.
 
 An edit travels in the partition that holds the stream's chunks. Its place in that log decides
 which windows it applies to, so every worker that reads the log gives the same labels.
 """
 
-from hashlib import blake2b
 from typing import Annotated, Literal
 
 import msgspec
@@ -14,7 +13,6 @@ from physiostream.stream.messages.chunk import check_version
 
 VERSION = 1
 MAGIC = b"\x93C"
-MAX_ATOMS = 64
 
 
 class PersonalAtom(msgspec.Struct, frozen=True, array_like=True):
@@ -27,34 +25,12 @@ class PersonalAtom(msgspec.Struct, frozen=True, array_like=True):
     """Little-endian float32."""
 
 
-class Corrections(msgspec.Struct, frozen=True, array_like=True, cache_hash=True):
-    """One stream's atoms for one task, oldest first."""
-
-    stream: str
-    task: str
-    revision: str
-    atoms: tuple[PersonalAtom, ...]
-
-
 class Edit(msgspec.Struct, frozen=True):
     action: Literal["correct", "undo", "erase"]
     task: str
     atom: PersonalAtom
     """`undo` reads only its recording and window, and `erase` nothing."""
     version: int
-
-
-def apply_edit(held: Corrections | None, stream: str, edit: Edit) -> Corrections | None:
-    """Applying an edit twice is the same as once. Past the limit, the oldest atom goes."""
-    window = edit.atom.recording, edit.atom.window
-    kept = () if held is None or edit.action == "erase" else held.atoms
-    atoms = [atom for atom in kept if (atom.recording, atom.window) != window]
-    if edit.action == "correct":
-        atoms = [*atoms, edit.atom][-MAX_ATOMS:]
-    if not atoms:
-        return None
-    revision = blake2b(msgspec.msgpack.encode(atoms), digest_size=4).hexdigest()
-    return Corrections(stream, edit.task, revision, tuple(atoms))
 
 
 def encode_edit(edit: Edit) -> bytes:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from physiostream.model.task import Floats
+from physiostream.model.task import Floats, Task
 from physiostream.stream.messages.records import Status
-from physiostream.stream.signals.quality import Findings, check_basic, check_eeg, check_motion
-from physiostream.stream.signals.resample import resample
-from physiostream.stream.signals.spectrum import Spectrum, remove_hum
-from physiostream.stream.windowing.grid import Grid
+from physiostream.stream.signals.kinds import BASIC_CHECKS, kind_of
+from physiostream.stream.signals.quality import Findings, inspect_basic
+from physiostream.stream.signals.resample import Sampling, resample
 
 MIN_COVERAGE = 0.98
 # Far beyond any signal, and small enough that sums of squares stay finite.
@@ -27,12 +26,12 @@ class Prepared:
     coverage: list[float]
 
 
-def prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
-    """Prepare windows of one grid. No window affects another."""
-    step = max(1, _SLICE_BYTES // (grid.length * grid.width))
+def prepare(task: Task, sampling: Sampling, raw: Sequence[bytes]) -> Prepared:
+    """Prepare windows of interleaved float32 samples. No window affects another."""
+    step = max(1, _SLICE_BYTES // len(raw[0]))
     if len(raw) <= step:
-        return _prepare(grid, raw)
-    parts = [_prepare(grid, raw[at : at + step]) for at in range(0, len(raw), step)]
+        return _prepare(task, sampling, raw)
+    parts = [_prepare(task, sampling, raw[at : at + step]) for at in range(0, len(raw), step)]
     return Prepared(
         np.concatenate([part.samples for part in parts]),
         [status for part in parts for status in part.statuses],
@@ -40,41 +39,29 @@ def prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
     )
 
 
-def _prepare(grid: Grid, raw: Sequence[bytes]) -> Prepared:
-    task, lead = grid.task, grid.lead
-    interleaved = np.frombuffer(b"".join(raw), "<f4").reshape(len(raw), -1, len(task.channels))
+def _prepare(task: Task, sampling: Sampling, raw: Sequence[bytes]) -> Prepared:
+    margin = sampling.margin
+    interleaved = np.frombuffer(b"".join(raw), "<f4").reshape(len(raw), -1, sampling.channels)
     samples = interleaved.transpose(0, 2, 1).copy()
     coverage = np.ones(len(raw))
     for row in np.flatnonzero(~(np.abs(samples).max((1, 2)) < _LARGEST)):
-        coverage[row] = _bridge(samples[row], lead)
-    window = samples[..., lead:]
-
+        coverage[row] = _bridge(samples[row], margin)
+    inspect = inspect_basic if task.checks == BASIC_CHECKS else kind_of(task).inspect
     findings: Findings = [("gap", coverage < MIN_COVERAGE - 1e-9)]
-    findings += check_motion(window, grid.rate) if task.checks == "gravity" else check_basic(window)
-    if task.remove_offset:
-        samples -= window.mean(2, keepdims=True, dtype=np.float64).astype(np.float32)
-    if task.checks == "eeg":
-        spectrum = Spectrum(window, grid.rate)
-        had_hum = remove_hum(samples, spectrum)
-        if had_hum.any():
-            spectrum = Spectrum(window, grid.rate)
-        hum_alone, *others = check_eeg(window, spectrum, had_hum)
-        # A pure tone sits at its own extremes, and is not to be called clipped for that.
-        findings = [findings[0], hum_alone, *findings[1:], *others]
-
+    findings += inspect(samples, margin, sampling.rate, task)
     statuses: list[Status] = ["ok"] * len(raw)
     for status, mask in reversed(findings):
         for row in mask.nonzero()[0]:
             statuses[row] = status
-    resampled = resample(samples, lead=lead, length=task.window)
+    resampled = resample(samples, margin=margin, length=task.window)
     return Prepared(resampled, statuses, coverage.round(4).tolist())
 
 
-def _bridge(samples: Floats, lead: int) -> float:
+def _bridge(samples: Floats, margin: int) -> float:
     """Join missing samples of (channels, n) by straight lines, in place; return the coverage."""
     known = np.isfinite(samples)
     for channel, present in zip(samples, known, strict=True):
         there, missing = np.flatnonzero(present), np.flatnonzero(~present)
         channel[there] = channel[there].clip(-_LARGEST, _LARGEST)
         channel[missing] = np.interp(missing, there, channel[there]) if len(there) else 0
-    return float(known[:, lead:].all(0).mean())
+    return float(known[:, margin:].all(0).mean())

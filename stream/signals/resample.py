@@ -1,45 +1,69 @@
 """Resampling of whole batches of windows, as one sparse matrix product.
 
-The filter's state is the lead: the samples carried over from before each window. At the window's
+The filter's state is the margin: the samples carried over from before each window. At the window's
 end it mirrors the signal instead of looking ahead, so resampling delays no label.
 """
 
+import math
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-from scipy import sparse, special
 
-from physiostream.model.task import Floats
-from physiostream.stream.windowing.grid import FILTER_REACH
+from physiostream.model.task import Floats, Task
 
 _KAISER_BETA = 6.0
 _OVERSAMPLING = 8
+# Zero crossings on each side of the filter.
+_REACH = 10
 
 
-def resample(samples: Floats, *, lead: int, length: int) -> Floats:
-    """Turn (windows, channels, lead + n) into (windows, channels, length)."""
+@dataclass(frozen=True)
+class Sampling:
+    """How one window comes from a device. Every count is in the device's own samples."""
+
+    rate: float
+    channels: int
+    length: int
+    margin: int
+    """Earlier samples that come with each window, for the resampling filter."""
+
+    @classmethod
+    def of(cls, task: Task, rate: float, channels: int) -> "Sampling":
+        # The slack keeps a length that is a whole number on paper from rounding down.
+        length = max(2, math.floor(task.window * rate / task.rate + 1e-4))
+        reach = math.ceil(_REACH * max(1, length / task.window))
+        return cls(rate, channels, length, 0 if length == task.window else reach)
+
+
+def resample(samples: Floats, *, margin: int, length: int) -> Floats:
+    """Turn (windows, channels, margin + n) into (windows, channels, length)."""
     *shape, size = samples.shape
-    if (lead, size) == (0, length):
+    if (margin, size) == (0, length):
         return samples
     rows = samples.reshape(-1, size)
     # Plain averaging first keeps the filter short at rates of many kilohertz.
-    pooled = max(1, (size - lead) // (length * _OVERSAMPLING))
+    pooled = max(1, (size - margin) // (length * _OVERSAMPLING))
     if pooled > 1:
         rows = rows[:, size % pooled :].reshape(len(rows), -1, pooled).mean(2)
-    result: Floats = _filter(size, lead, length, pooled) @ np.ascontiguousarray(rows.T)
+    result: Floats = _filter(size, margin, length, pooled) @ np.ascontiguousarray(rows.T)
     return np.ascontiguousarray(result.T).reshape(*shape, length)
 
 
 @lru_cache(maxsize=32)
-def _filter(size: int, lead: int, length: int, pooled: int) -> sparse.csr_array:
+def _filter(size: int, margin: int, length: int, pooled: int) -> Any:
     """A Kaiser-windowed sinc around each output sample, of unit gain at 0 Hz."""
-    step = (size - lead) / length / pooled
-    centres = (lead - size % pooled - (pooled - 1) / 2) / pooled + step * np.arange(length)
+    # SciPy takes a tenth of a second to import, which a signal at the task's rate need not pay.
+    from scipy import sparse
+
+    step = (size - margin) / length / pooled
+    centres = (margin - size % pooled - (pooled - 1) / 2) / pooled + step * np.arange(length)
     stretch = max(1.0, step)
-    reach = int(np.ceil(FILTER_REACH * stretch))
+    reach = int(np.ceil(_REACH * stretch))
     taps = np.floor(centres).astype(np.int32)[:, None] + np.arange(1 - reach, reach + 1)
     distance = taps - centres[:, None]
-    taper = special.i0(_KAISER_BETA * np.sqrt(np.clip(1 - (distance / reach) ** 2, 0, 1)))
+    taper = np.i0(_KAISER_BETA * np.sqrt(np.clip(1 - (distance / reach) ** 2, 0, 1)))
     weights = np.sinc(distance / stretch) * taper
     weights /= weights.sum(1, keepdims=True)
     last = size // pooled - 1

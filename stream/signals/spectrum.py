@@ -1,20 +1,16 @@
-"""Band powers for the signal checks, and the removal of mains hum."""
+"""Spectra: band powers for the signal checks, and spectrograms for people to look at."""
 
-from functools import lru_cache
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
 from physiostream.model.task import Floats
 
-MAINS_HZ = (50.0, 60.0)
-_QUIET_BAND_HZ = (30.0, 38.0)
-_HUM_RATIO = 6.0
-_LONGEST_FIT = 2560
-_FAINTEST_HUM_UV = 0.3
 # A quarter of the bins of any noise have less than this share of its mean power.
 _QUARTILE_OF_NOISE = 0.29
+_LONGEST_FRAME = 8192
+_MOST_FRAMES = 12
 
 
 class Spectrum:
@@ -24,7 +20,7 @@ class Spectrum:
         size = samples.shape[-1]
         self.rate = rate
         self.bin_hz = rate / size
-        self._bins = fft.rfft(samples, norm="forward")
+        self._bins = np.fft.rfft(samples, norm="forward")
         self.power: Floats = np.square(np.abs(self._bins)).sum(1)
 
     def band(self, low_hz: float, high_hz: float) -> Floats:
@@ -47,43 +43,31 @@ class Spectrum:
         return np.sqrt(spread), np.sqrt(power.sum(1))
 
 
-def remove_hum(samples: Floats, spectrum: Spectrum) -> NDArray[np.bool_]:
-    """Subtract mains hum, in place, from the windows that have it; return which ones did."""
-    rate = spectrum.rate
-    # Where each mains frequency shows at this rate. One that folds into the EEG itself stays.
-    folded = (abs(mains - rate * round(mains / rate)) for mains in MAINS_HZ)
-    lines_hz = [hz for hz in folded if hz > _QUIET_BAND_HZ[1]]
-    background = spectrum.band(*_QUIET_BAND_HZ).mean(1)
-    humming = np.zeros(len(samples), bool)
-    for hz in lines_hz:
-        line = spectrum.band(hz - 0.6, hz + 0.6)
-        humming |= (line.mean(1) > _HUM_RATIO * background) & (line.sum(1) > _FAINTEST_HUM_UV**2)
-    if humming.any():
-        cycles = tuple(hz / rate for hz in lines_hz)
-        samples[humming] = _without_tones(samples[humming], cycles, round(rate))
-    return humming
+def spectrogram(
+    read: Callable[[int, int], Floats],
+    rate: float,
+    edges_s: NDArray[np.float64],
+    *,
+    frame_s: float,
+    top_hz: float,
+) -> tuple[float, NDArray[np.float64]]:
+    """Return a bin's width in Hz, and (columns, bins) power density in dB, from the first bin up.
 
-
-def _without_tones(samples: Floats, cycles_per_sample: tuple[float, ...], second: int) -> Floats:
-    """Fit the tones anew every few seconds: long enough for a narrow notch, yet cheap."""
-    size = samples.shape[-1]
-    block = -(-size // max(1, size // max(second, min(10 * second, _LONGEST_FIT))))
-    fit, tone = _tone_model(cycles_per_sample, block, 3 + block // (2 * second))
-    rows = samples.reshape(-1, size).astype(np.float64)
-    whole = size // block * block
-    blocks = rows[:, :whole].reshape(-1, block)
-    tail = rows[:, -block:] - rows[:, -block:] @ fit @ tone
-    rows[:, :whole] = (blocks - blocks @ fit @ tone).reshape(-1, whole)
-    rows[:, -block:] = tail
-    return rows.astype(np.float32).reshape(samples.shape)
-
-
-@lru_cache(maxsize=32)
-def _tone_model(
-    cycles_per_sample: tuple[float, ...], size: int, degree: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Least squares for tones that wander by 0.2 Hz, beside a slow trend that is left alone."""
-    slow = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), degree).T
-    phases = 2 * np.pi * np.outer(cycles_per_sample, np.arange(size))
-    tone = np.vstack([slow * wave for wave in (*np.sin(phases), *np.cos(phases))])
-    return np.linalg.pinv(np.vstack([tone, slow]), rcond=1e-6)[:, : len(tone)], tone
+    A column lies between two of `edges_s`, and is Welch's mean over a few frames from its middle,
+    summed over the channels. `read(start, stop)` gives (channels, n) samples with NaN for those
+    that are missing, and a column with no whole frame is NaN.
+    """
+    size = min(max(8, round(frame_s * rate)), _LONGEST_FRAME)
+    bins = min(size // 2, round(top_hz * size / rate))
+    frames = int(np.clip(2 * (edges_s[1] - edges_s[0]) * rate / size - 1, 1, _MOST_FRAMES))
+    span, taper = size + (frames - 1) * (size // 2), np.hanning(size).astype(np.float32)
+    power = np.empty((len(edges_s) - 1, bins))
+    with np.errstate(all="ignore"):
+        for column, middle in enumerate((edges_s[:-1] + edges_s[1:]) / 2 * rate):
+            samples = read(start := round(middle) - span // 2, start + span)
+            pieces = np.lib.stride_tricks.sliding_window_view(samples, size, 1)[:, :: size // 2]
+            spectra = np.fft.rfft((pieces - pieces.mean(2, keepdims=True)) * taper)
+            each = np.square(np.abs(spectra[..., 1 : bins + 1])).sum(0)
+            whole = each[np.isfinite(each[:, 0])]
+            power[column] = whole.sum(0) / len(whole)
+        return rate / size, 10 * np.log10(2 * power / (rate * np.square(taper).sum()) + 1e-12)

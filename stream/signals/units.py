@@ -1,48 +1,49 @@
 """The units that samples may come in, and the factors between them."""
 
-import math
 import unicodedata
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from physiostream.model.errors import UserError
+from physiostream.stream.signals.kind import Unit
+from physiostream.stream.signals.kinds import kinds
 
-# Each unit's quantity, and its size in that quantity's smallest common unit.
-UNITS = {
-    "V": ("voltage", 1e6),
-    "mV": ("voltage", 1e3),
-    "uV": ("voltage", 1.0),
-    "g": ("acceleration", 9.80665),
-    "m/s^2": ("acceleration", 1.0),
-    "rad/s": ("rotation", 180 / math.pi),
-    "deg/s": ("rotation", 1.0),
-}
-_SPELLINGS = {unit.lower(): unit for unit in UNITS} | {
-    "\N{GREEK SMALL LETTER MU}v": "uV",
-    "microvolt": "uV",
-    "microvolts": "uV",
-    "millivolt": "mV",
-    "millivolts": "mV",
-    "volt": "V",
-    "volts": "V",
-    "m/s2": "m/s^2",
-    "m/s/s": "m/s^2",
-    "°/s": "deg/s",
-    "dps": "deg/s",
-}
+
+@cache
+def known_units() -> dict[str, Unit]:
+    return {name: unit for kind in kinds().values() for name, unit in kind.units.items()}
 
 
 @lru_cache(maxsize=64)
 def canonical_unit(spelling: str) -> str | None:
-    """Return the key of `UNITS` that this spells, or None."""
-    return _SPELLINGS.get(unicodedata.normalize("NFKC", spelling).lower().replace(" ", ""))
+    """Return the key of `known_units` that this spells, or None."""
+    plain = unicodedata.normalize("NFKC", spelling).lower().replace(" ", "")
+    units = known_units().items()
+    return next((name for name, unit in units if plain in (name.lower(), *unit.spellings)), None)
+
+
+def quantity_of(spelling: str) -> str:
+    """Return what a unit measures, or "" if it is unknown."""
+    unit = canonical_unit(spelling)
+    return known_units()[unit].quantity if unit else ""
 
 
 def conversion(source: str, target: str) -> float:
     """Return the factor that turns samples in `source` into `target`."""
-    known = canonical_unit(source)
+    units, known = known_units(), canonical_unit(source)
     if known is None:
-        raise UserError(f"unknown unit {source[:32]!r}: use one of {' '.join(UNITS)}")
-    (quantity, size), (wanted, wanted_size) = UNITS[known], UNITS[target]
-    if quantity != wanted:
-        raise UserError(f"unit {known} measures {quantity}, and the task needs {wanted} ({target})")
-    return size / wanted_size
+        raise UserError(f"unknown unit {source[:32]!r}: use one of {' '.join(units)}")
+    given, wanted = units[known], units[target]
+    if given.quantity != wanted.quantity:
+        raise UserError(
+            f"unit {known} measures {given.quantity}, "
+            f"and the task needs {wanted.quantity} ({target})"
+        )
+    return given.size / wanted.size
+
+
+@lru_cache(maxsize=256)
+def topic_of(units: tuple[str, ...]) -> str:
+    """Return where samples in these units belong, when their sender does not say."""
+    known = set(map(canonical_unit, units))
+    # With unknown units any topic will do: a worker there rejects them and says why.
+    return max(kinds().values(), key=lambda kind: not known.isdisjoint(kind.units)).topic

@@ -1,12 +1,10 @@
-"""Where a task's windows fall among a feed's own samples."""
+"""Where a task's windows fall among a recording's own samples."""
 
 import math
 from dataclasses import dataclass
 
 from physiostream.model.task import Task
-
-FILTER_REACH = 10
-"""Zero crossings on each side of the resampling filter."""
+from physiostream.stream.signals.resample import Sampling
 
 # Keeps a boundary that is a whole number on paper from rounding down.
 _SLACK = 1e-4
@@ -17,35 +15,30 @@ class Grid:
     """A task's windows at one input rate. Every count is in input samples."""
 
     task: Task
-    rate: float
-    length: int
-    lead: int
-    """Earlier samples kept with each window, for the resampling filter."""
+    sampling: Sampling
     width: int
-    """Bytes in one sample of all the task's channels."""
+    """Bytes in one sample of all the channels that the task reads."""
 
     @classmethod
-    def of(cls, task: Task, rate: float) -> "Grid":
-        length = max(2, math.floor(task.window * rate / task.rate + _SLACK))
-        reach = math.ceil(FILTER_REACH * max(1, length / task.window))
-        return cls(
-            task, rate, length, 0 if length == task.window else reach, 4 * len(task.channels)
-        )
+    def of(cls, task: Task, rate: float, channels: int = 1) -> "Grid":
+        return cls(task, Sampling.of(task, rate, channels), 4 * channels)
 
     def stop(self, window: int) -> int:
         """The index just past a window's last sample."""
         task = self.task
-        end = math.floor((window * task.hop + task.window) * self.rate / task.rate + _SLACK)
-        return max(end, self.length)
+        end = math.floor(
+            (window * task.hop + task.window) * self.sampling.rate / task.rate + _SLACK
+        )
+        return max(end, self.sampling.length)
 
     def first_needed(self, window: int) -> int:
-        """The index of the first sample that a window or its lead uses; it may be negative."""
-        return self.stop(window) - self.length - self.lead
+        """The index of the first sample that a window or its margin uses; it may be negative."""
+        return self.stop(window) - self.sampling.length - self.sampling.margin
 
-    def first_unfinished(self, index: int) -> int:
-        """The first window that the samples before `index` do not complete."""
+    def count(self, index: int) -> int:
+        """How many windows the samples before `index` complete."""
         task = self.task
-        window = max(0, int((index * task.rate / self.rate - task.window) // task.hop) - 1)
+        window = max(0, int((index * task.rate / self.sampling.rate - task.window) // task.hop) - 1)
         while self.stop(window) <= index:
             window += 1
         return window

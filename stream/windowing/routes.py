@@ -4,27 +4,29 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
+import msgspec
 import numpy as np
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats, Task
 from physiostream.stream.messages.chunk import Chunk, Layout
-from physiostream.stream.signals.channels import pick_channels, signal_key
+from physiostream.stream.signals.channels import pick_channels
+from physiostream.stream.signals.kinds import kind_of
 from physiostream.stream.signals.units import conversion
 from physiostream.stream.windowing.grid import Grid
 
 RATE_TOLERANCE = 0.01
 """Rates this close are one rate, measured twice."""
 
-# Windows are batched by their grid's identity, so there is one grid for each task and rate.
-_grids: WeakValueDictionary[tuple[Task, float], Grid] = WeakValueDictionary()
+# Windows are batched by their grid, so all routes of one task, rate and width share one.
+_grids: WeakValueDictionary[tuple[Task, float, int], Grid] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Route:
     name: str
     grid: Grid
-    signal: tuple[str, ...]
+    channels: tuple[str, ...]
     columns: list[int]
     factors: Floats
     as_sent: bool
@@ -34,6 +36,11 @@ class Route:
         """The task's channels in the task's units, interleaved."""
         with np.errstate(over="ignore", invalid="ignore"):
             return (chunk.samples.T[:, self.columns] * self.factors).tobytes()
+
+
+def route_for(task: Task, layout: Layout) -> Route:
+    """Return what one task takes from a layout, whichever tasks that asks for."""
+    return find_routes({task.name: task}, task.name, msgspec.structs.replace(layout, tasks=()))[0]
 
 
 def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tuple[Route, ...]:
@@ -52,7 +59,8 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
             conversion(layout.units[at], u) for at, u in zip(columns, task.units, strict=True)
         ]
         as_sent = columns == list(range(len(layout.channels))) and set(factors) == {1}
-        signal = tuple("-".join(signal_key(layout.channels[at])) for at in columns)
-        grid = _grids.setdefault((task, layout.rate), Grid.of(task, layout.rate))
-        routes.append(Route(name, grid, signal, columns, np.array(factors, "<f4"), as_sent))
+        keys = tuple(kind_of(task).channel_key(layout.channels[at]) for at in columns)
+        shape = task, layout.rate, len(columns)
+        grid = _grids.setdefault(shape, Grid.of(*shape))
+        routes.append(Route(name, grid, keys, columns, np.array(factors, "<f4"), as_sent))
     return tuple(routes)

@@ -20,23 +20,11 @@ def shape_of(task: Task) -> tuple[float, int, int]:
     return task.rate, task.window, task.hop
 
 
-class Memory(msgspec.Struct, array_like=True, gc=False):
-    """What labelling carries from one window of a track to the next."""
-
-    model: str = ""
-    context: bytes = b""
-    state: str | None = None
-    """The debounced state, which `candidate` has challenged for `streak` windows from `since`."""
-    candidate: str | None = None
-    streak: int = 0
-    since: float = 0.0
-
-
-class Track(msgspec.Struct, array_like=True, gc=False):
+class Track(msgspec.Struct, gc=False):
     """The samples that the next window needs. A missing sample is held as NaN."""
 
-    signal: tuple[str, ...]
-    """Which channels the samples come from."""
+    channels: tuple[str, ...]
+    """Which channels the samples come from, as their kind spells them."""
     shape: tuple[float, int, int]
     window: int = 0
     """The number of the next window to cut."""
@@ -45,7 +33,6 @@ class Track(msgspec.Struct, array_like=True, gc=False):
     due: int = 0
     """No window is complete before this index."""
     buffer: bytearray = msgspec.field(default_factory=bytearray)
-    memory: Memory = msgspec.field(default_factory=Memory)
 
     def push(self, grid: Grid, data: bytes, index: int) -> list[Span]:
         """Add interleaved samples starting at `index`; return the windows that they complete."""
@@ -58,14 +45,9 @@ class Track(msgspec.Struct, array_like=True, gc=False):
         self.next += len(data) // grid.width
         return spans + self._cut(grid) if self.next >= self.due else spans
 
-    def forget(self) -> None:
-        """Drop the samples and the context, and keep the place on the grid."""
-        self.buffer = bytearray()
-        self.memory = Memory()
-
     def _cut(self, grid: Grid) -> list[Span]:
         spans = []
-        size = (grid.lead + grid.length) * grid.width
+        size = (grid.sampling.margin + grid.sampling.length) * grid.width
         self._keep_from(grid, grid.first_needed(self.window))
         with memoryview(self.buffer) as held:
             while (stop := grid.stop(self.window)) <= self.next:
@@ -73,7 +55,7 @@ class Track(msgspec.Struct, array_like=True, gc=False):
                 spans.append((self.window, 1, held[end - size : end].tobytes()))
                 self.window += 1
         self.due = stop
-        self._keep_from(grid, stop - grid.length - grid.lead)
+        self._keep_from(grid, stop - grid.sampling.length - grid.sampling.margin)
         return spans
 
     def _keep_from(self, grid: Grid, first: int) -> None:
@@ -86,9 +68,9 @@ class Track(msgspec.Struct, array_like=True, gc=False):
 
     def _skip_to(self, grid: Grid, index: int) -> list[Span]:
         """Cut the windows that hold samples from before the jump; the rest are one run."""
-        self._pad_to(grid, min(index, self.next + grid.length - 1))
+        self._pad_to(grid, min(index, self.next + grid.sampling.length - 1))
         spans = self._cut(grid)
-        resume = grid.first_unfinished(index)
+        resume = grid.count(index)
         if resume > self.window:
             spans.append((self.window, resume - self.window, b""))
             self.window = resume

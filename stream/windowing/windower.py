@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import msgspec
@@ -10,61 +10,28 @@ import msgspec
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 from physiostream.stream.messages.chunk import Chunk, Layout
-from physiostream.stream.messages.edits import Corrections, Edit, apply_edit
-from physiostream.stream.windowing.feed import HEAD_BYTES, Feed
-from physiostream.stream.windowing.grid import Grid
+from physiostream.stream.windowing.intake import Intake
+from physiostream.stream.windowing.quota import Limits, Quota
 from physiostream.stream.windowing.routes import RATE_TOLERANCE, Route, find_routes
-from physiostream.stream.windowing.track import Memory, Track, shape_of
-
-_BYTES_A_STREAM = 16_384
+from physiostream.stream.windowing.track import Track, shape_of
+from physiostream.stream.windowing.window import TrackEnd, Window
 
 
 @dataclass(frozen=True)
-class Limits:
-    """For one windower, and so for one partition."""
+class WindowingState:
+    """All that a windower knows."""
 
-    idle_seconds: float = 3600
-    streams: int = 32_768
-    """Open recordings. One whose windows hold over 16 KB of samples counts as several."""
-    closed: int = 4096
-    """Closed recordings remembered, so that their repeats and restarts are recognised."""
-
-
-class Window(msgspec.Struct, gc=False):
-    """A window's raw samples; or, with none, a run of `count` wholly missing windows."""
-
-    stream: str
-    recording: str
-    grid: Grid
-    number: int
-    count: int
-    raw: bytes
-    origin: float | None
-    memory: Memory
-    corrections: Corrections | None
-
-
-class State(msgspec.Struct):
-    """All that a windower knows, as a checkpoint stores it."""
-
-    open: list[Feed] = []
-    closed: list[Feed] = []
-    corrections: list[Corrections] = []
+    open: Sequence[Intake] = field(default_factory=list)
+    closed: Sequence[Intake] = field(default_factory=list)
     next_sweep: float = 0.0
 
 
 class _Open(msgspec.Struct, gc=False):
-    """An open feed, with what each of its chunks needs at hand."""
+    """An open recording, with what each of its chunks needs at hand."""
 
-    feed: Feed
+    intake: Intake
     width: int
-    lanes: tuple[tuple[Route, Track], ...]
-
-    @classmethod
-    def of(cls, feed: Feed, routes: Sequence[Route]) -> "_Open":
-        feed.fit_tracks(routes)
-        lanes = tuple((route, feed.tracks[route.name]) for route in routes)
-        return cls(feed, 4 * len(feed.layout.channels), lanes)
+    tracks: tuple[tuple[Route, Track], ...]
 
 
 class Windower:
@@ -73,145 +40,144 @@ class Windower:
         tasks: Iterable[Task],
         default_task: str,
         limits: Limits | None = None,
-        state: State | None = None,
+        state: WindowingState | None = None,
     ) -> None:
-        state = state or State()
+        state = state or WindowingState()
         self._limits = limits or Limits()
         self._tasks = {task.name: task for task in tasks}
         self._routes = lru_cache(maxsize=256)(partial(find_routes, self._tasks, default_task))
+        self._quota = Quota(self._limits, sum(intake.weight for intake in state.open))
         self._open: dict[tuple[str, str], _Open] = {}
-        self._closed = OrderedDict(((feed.stream, feed.name), feed) for feed in state.closed)
-        self._corrections = {(held.stream, held.task): held for held in state.corrections}
+        self._closed = OrderedDict(((each.stream, each.name), each) for each in state.closed)
         self._next_sweep = state.next_sweep
-        self._weight = sum(feed.weight for feed in state.open)
-        for feed in (*state.open, *state.closed):
-            self._follow_new_models(feed)
-        for feed in state.open:
-            key = feed.stream, feed.name
+        self._output: list[Window | TrackEnd] = []
+        for intake in (*state.open, *state.closed):
+            self._follow_new_models(intake)
+        for intake in state.open:
             try:
-                self._open[key] = _Open.of(feed, self._routes(feed.layout))
+                self._hold_open(intake, self._routes(intake.layout))
             except UserError:
                 # Today's models cannot serve it. Its next chunk is rejected with the reason.
-                self._open[key] = _Open.of(feed, ())
-                self._close(feed)
+                self._close(intake)
 
     def __len__(self) -> int:
         return len(self._open)
 
-    def state(self) -> State:
-        """The live state, not a copy. It is whole only once every window cut has been labelled."""
-        feeds = [entry.feed for entry in self._open.values()], list(self._closed.values())
-        return State(*feeds, list(self._corrections.values()), self._next_sweep)
+    def state(self) -> WindowingState:
+        """The live state, not a copy."""
+        intakes = [each.intake for each in self._open.values()]
+        return WindowingState(intakes, list(self._closed.values()), self._next_sweep)
 
-    def push(self, stream: str, chunk: Chunk, now: float = 0.0) -> Sequence[Window]:
-        """Return the windows that a chunk completes. One that raises `UserError` adds nothing."""
+    def take(self) -> list[Window | TrackEnd]:
+        """Return, in order, what the chunks pushed since the last call have given."""
+        output, self._output = self._output, []
+        return output
+
+    def push(self, stream: str, chunk: Chunk, now: float = 0.0) -> None:
+        """Cut the windows that a chunk completes. One that raises `UserError` adds no sample."""
         if now >= self._next_sweep:
             self._close_idle(now)
-        index, data = chunk.index, chunk.data
-        entry = self._open.get((stream, chunk.recording))
+        opened = self._open.get((stream, chunk.recording))
         if (
-            entry is None
-            or index != (feed := entry.feed).next
-            or (chunk.layout is not feed.layout and chunk.layout != feed.layout)
-            or now - feed.seen > self._limits.idle_seconds
-            or (feed.restarts and feed.predates_restart(chunk))
+            opened is None
+            or chunk.index != (intake := opened.intake).next
+            or (chunk.layout is not intake.layout and chunk.layout != intake.layout)
+            or now - intake.seen > self._limits.idle_seconds
+            or (intake.restarts and intake.predates_restart(chunk))
         ):
-            entry = self._admit(stream, chunk, now)
-            if entry is None:
-                return ()
-        feed = entry.feed
-        feed.seen, stop = now, index + len(data) // entry.width
-        if index < HEAD_BYTES and len(feed.head) == index * entry.width:
-            feed.head += data[: HEAD_BYTES - len(feed.head)]
-        if stop > feed.next:
-            feed.next = stop
-            if chunk.time is not None or feed.last_time is None:
-                feed.last_index, feed.last_time = index, chunk.time
-
-        windows: Sequence[Window] = ()
-        for route, track in entry.lanes:
-            taken = data if route.as_sent else route.take(chunk)
-            if spans := track.push(route.grid, taken, index - feed.base):
-                where = stream, feed.recording, route.grid
-                shared = feed.origin, track.memory, self._corrections.get((stream, route.name))
-                windows = [*windows, *(Window(*where, *span, *shared) for span in spans)]
+            opened = self._admit(stream, chunk, now)
+            if opened is None:
+                return
+        intake = opened.intake
+        intake.seen = now
+        intake.note(chunk, opened.width)
+        for route, track in opened.tracks:
+            taken = chunk.data if route.as_sent else route.take(chunk)
+            for span in track.push(route.grid, taken, chunk.index - intake.base):
+                window = Window(stream, intake.recording, route.grid, *span, intake.origin)
+                self._output.append(window)
         if chunk.end:
-            self._close(feed)
-        return windows
-
-    def edit(self, stream: str, edit: Edit) -> None:
-        """Change a stream's corrections, for every window cut from now on."""
-        key = stream, edit.task
-        if corrections := apply_edit(self._corrections.pop(key, None), stream, edit):
-            self._corrections[key] = corrections
+            self._close(intake)
 
     def _admit(self, stream: str, chunk: Chunk, now: float) -> _Open | None:
-        """Find or open the chunk's feed and fit it to the chunk's layout; None for a repeat."""
+        """Find or open the chunk's recording and fit it to the layout; None for a repeat."""
         key = stream, chunk.recording
         self._routes(chunk.layout)
-        known = self._open[key].feed if key in self._open else self._closed.get(key)
+        known = self._open[key].intake if key in self._open else self._closed.get(key)
         if known and key in self._open and now - known.seen > self._limits.idle_seconds:
             self._close(known)
-        feed = known or Feed(stream, chunk.recording, chunk.recording, chunk.layout)
-        verdict = feed.judge(chunk) if known else "continues"
+        intake = known or Intake(stream, chunk.recording, chunk.recording, chunk.layout)
+        verdict = intake.judge(chunk) if known else "continues"
         if verdict == "restarts":
-            feed = feed.successor(chunk, base=0)
+            intake = intake.successor(chunk, base=0)
         elif verdict == "changes rate":
-            feed = feed.successor(chunk, base=chunk.index)
+            intake = intake.successor(chunk, base=chunk.index)
         elif verdict == "stale":
             return None
-        elif chunk.index + chunk.length <= feed.next:
-            if key not in self._open or chunk.layout != feed.layout:
+        elif chunk.index + chunk.length <= intake.next:
+            if key not in self._open or chunk.layout != intake.layout:
                 return None
             # A repeat of an earlier last chunk must not close what has been reopened since.
-            if chunk.end and chunk.index + chunk.length < feed.next:
+            if chunk.end and chunk.index + chunk.length < intake.next:
                 return None
 
-        layout = _at_rate(chunk.layout, feed.layout.rate)
-        routes = self._routes(layout)
-        self._reserve(key, feed, routes)
-        if feed.next < 0:
-            feed.began = chunk.time
-        feed.layout = layout
+        layout = _at_rate(chunk.layout, intake.layout.rate)
+        routes, replaced = self._routes(layout), None if intake is known else known
+        self._quota.reserve(intake, routes, freeing=replaced.weight if replaced else 0)
+        if replaced:
+            self._close(replaced)
+        if intake.next < 0:
+            intake.began = chunk.time
+        intake.layout = layout
         self._closed.pop(key, None)
-        entry = self._open[key] = _Open.of(feed, routes)
-        return entry
+        return self._hold_open(intake, routes)
 
-    def _reserve(self, key: tuple[str, str], feed: Feed, routes: Sequence[Route]) -> None:
-        size = sum(route.grid.length * route.grid.width for route in routes)
-        weight = max(feed.weight, -(-size // _BYTES_A_STREAM))
-        extra = weight - (self._open[key].feed.weight if key in self._open else 0)
-        if extra > 0 and self._weight + extra > self._limits.streams:
-            raise UserError(
-                f"too many streams: this partition is at its limit of {self._limits.streams}; "
-                "end finished recordings, or raise --max-streams"
-            )
-        self._weight += extra
-        feed.weight = weight
+    def _hold_open(self, intake: Intake, routes: Sequence[Route]) -> _Open:
+        """Give each route a track. No window may mix the samples of different channels."""
+        for route in routes:
+            track = intake.tracks.get(route.name)
+            if track is None:
+                intake.tracks[route.name] = Track(route.channels, shape_of(route.grid.task))
+            elif track.channels != route.channels:
+                track.channels = route.channels
+                self._end_track(intake, route.name)
+        tracks = tuple((route, intake.tracks[route.name]) for route in routes)
+        opened = _Open(intake, 4 * len(intake.layout.channels), tracks)
+        self._open[intake.stream, intake.name] = opened
+        return opened
 
-    def _close(self, feed: Feed) -> None:
-        key = feed.stream, feed.name
-        self._closed[key] = self._open.pop(key).feed
-        self._weight -= feed.weight
-        feed.weight = 0
-        for track in feed.tracks.values():
-            track.forget()
+    def _end_track(self, intake: Intake, task: str) -> None:
+        """Drop the track's samples, and keep its place on the grid."""
+        intake.tracks[task].buffer = bytearray()
+        self._output.append(TrackEnd(intake.stream, intake.recording, task))
+
+    def _close(self, intake: Intake) -> None:
+        key = intake.stream, intake.name
+        self._open.pop(key, None)
+        self._closed[key] = intake
+        self._quota.release(intake)
+        for task in intake.tracks:
+            self._end_track(intake, task)
         if len(self._closed) > self._limits.closed:
             self._closed.popitem(last=False)
 
     def _close_idle(self, now: float) -> None:
         idle = self._limits.idle_seconds
         self._next_sweep = now + idle / 60
-        for feed in [entry.feed for entry in self._open.values() if now - entry.feed.seen > idle]:
-            self._close(feed)
+        for intake in [
+            each.intake for each in self._open.values() if now - each.intake.seen > idle
+        ]:
+            self._close(intake)
 
-    def _follow_new_models(self, feed: Feed) -> None:
+    def _follow_new_models(self, intake: Intake) -> None:
         """Window numbers mean nothing under another window or hop: go on as a new recording."""
-        served = feed.tracks.keys() & self._tasks
-        if any(feed.tracks[name].shape != shape_of(self._tasks[name]) for name in served):
-            feed.restarts += 1
-            feed.recording, feed.base = f"{feed.name}~{feed.restarts}", feed.next
-            feed.tracks = {}
+        served = intake.tracks.keys() & self._tasks
+        if any(intake.tracks[name].shape != shape_of(self._tasks[name]) for name in served):
+            for task in intake.tracks:
+                self._end_track(intake, task)
+            intake.restarts += 1
+            intake.recording, intake.base = f"{intake.name}~{intake.restarts}", intake.next
+            intake.tracks = {}
 
 
 def _at_rate(layout: Layout, rate: float) -> Layout:

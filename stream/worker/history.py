@@ -11,7 +11,7 @@ VERSION = 1
 _SLAB = 4096
 
 
-class Entry(msgspec.Struct, array_like=True, gc=False):
+class PastWindow(msgspec.Struct, array_like=True, gc=False):
     version: int
     recording: str
     task: str
@@ -19,27 +19,28 @@ class Entry(msgspec.Struct, array_like=True, gc=False):
     model: str
     partition: int
     """Where the stream's chunks arrive, which depends on the sender's hash of the key."""
-    embedding: bytes
+    signature: bytes
 
 
-encode_entry = msgspec.msgpack.Encoder().encode
-_decode_entry = msgspec.msgpack.Decoder(Entry).decode
+encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(PastWindow).decode
 
 
 class History:
     def __init__(self, reader: Reader, topic: str, partitions: int) -> None:
         self._reader, self._topic, self._partitions = reader, topic, partitions
 
-    def find(self, stream: str, recording: str, task: str, window: int) -> Entry | None:
+    def find(self, stream: str, recording: str, task: str, window: int) -> PastWindow | None:
         """Bisect on the track's own window numbers; read everything only if that misses."""
         key = stream.encode()
         partition = murmur2_partition(key, self._partitions)
-        first, last = self._reader.bounds(self._topic, partition)
+        held = self._reader.held(self._topic, partition)
+        first, last = held.start, held.stop
 
-        def entries(start: int, stop: int) -> Iterator[Entry]:
-            for message in self._reader.read(self._topic, partition, start, stop):
+        def entries(start: int, stop: int) -> Iterator[PastWindow]:
+            for message in self._reader.read(self._topic, partition, range(start, stop)):
                 if message.key() == key:
-                    entry = _decode_entry(message.value() or b"")
+                    entry = _decode(message.value() or b"")
                     if (entry.version, entry.recording, entry.task) == (VERSION, recording, task):
                         yield entry
 

@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from aiokafka import ConsumerRecord, TopicPartition
 
 from physiostream.model.errors import UserError
-from physiostream.stream.messages import edits as corrections
+from physiostream.stream.labelling.state import LabellingState, Step, StreamEdit
+from physiostream.stream.messages import edits
 from physiostream.stream.messages.chunk import decode_chunk, stream_id
 from physiostream.stream.messages.records import Rejection
-from physiostream.stream.windowing.windower import Window, Windower
+from physiostream.stream.windowing.windower import Windower
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ class Partition:
     name: str
     """The topic without its prefix."""
     windower: Windower
+    labelling: LabellingState
     offset: int | None
     """The next record to process; None for the start of the log."""
     committed: int | None
@@ -37,12 +39,12 @@ class Partition:
     def changed(self) -> bool:
         return self.offset != self.committed
 
-    def process(self, records: Sequence[ConsumerRecord]) -> tuple[list[Window], list[Rejection]]:
-        """Turn consecutive records into windows. A bad record costs only itself."""
+    def process(self, records: Sequence[ConsumerRecord]) -> tuple[list[Step], list[Rejection]]:
+        """Turn consecutive records into steps for labelling. A bad record costs only itself."""
         if self.offset is not None and records[0].offset > self.offset + 1:
             missed = records[0].offset - self.offset
             log.warning("The broker dropped %d records of %s-%d unread", missed, *self.place)
-        windows: list[Window] = []
+        steps: list[Step] = []
         rejections = []
         push, wall_clock, size = self.windower.push, time.time(), 0
         for record in records:
@@ -50,13 +52,14 @@ class Partition:
             size += len(value)
             try:
                 stream = stream_id(record.key)
-                if value[:2] == corrections.MAGIC:
-                    self.windower.edit(stream, corrections.decode_edit(value))
+                if value[:2] == edits.MAGIC:
+                    edit = StreamEdit(stream, edits.decode_edit(value))
+                    steps += [*self.windower.take(), edit]
                     continue
                 # Any other kind of time stamp is the producer's own clock.
                 appended = record.timestamp_type == _APPEND_TIME
                 now = record.timestamp / 1000 if appended else wall_clock
-                windows += push(stream, decode_chunk(value), now)
+                push(stream, decode_chunk(value), now)
             except UserError as error:
                 topic, number = self.place
                 rejections.append(
@@ -64,4 +67,4 @@ class Partition:
                 )
         self.offset = records[-1].offset + 1
         self.bytes_since += size
-        return windows, rejections
+        return [*steps, *self.windower.take()], rejections

@@ -1,4 +1,4 @@
-"""The way of the data: fetch → windowing → inference → publishing, as Faust agents.
+"""The way of the data: fetch → windowing → labelling → publishing, as Faust agents.
 
 The agents are joined by bounded channels whose items are whole batches. The commit order:
 
@@ -23,10 +23,11 @@ from faust.app.base import BootStrategy
 from mode import CrashingSupervisor
 
 from physiostream.stream.kafka.writer import Writer
-from physiostream.stream.labelling.labeller import Labeller, Outcome
+from physiostream.stream.labelling.classifier import Classifier, Outcome
+from physiostream.stream.labelling.state import Job, Step
 from physiostream.stream.messages.records import Rejection
-from physiostream.stream.windowing.windower import Window
 from physiostream.stream.worker import history
+from physiostream.stream.worker.checkpointer import Checkpointer
 from physiostream.stream.worker.group import Fetched, Group
 from physiostream.stream.worker.health import Metrics
 from physiostream.stream.worker.partition import Partition
@@ -43,14 +44,24 @@ class Barrier:
 
 
 @dataclass
-class Batch:
-    windows: list[Window] = field(default_factory=list)
-    sources: list[int] = field(default_factory=list)
-    """The input partition of each window."""
+class Windowed:
+    """What one fetch gave."""
+
+    steps: list[tuple[Partition, list[Step]]] = field(default_factory=list)
     rejections: list[Rejection] = field(default_factory=list)
     oldest: float = float("inf")
     """When the broker took the oldest of the chunks."""
-    outcomes: list[Outcome] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What one micro-batch gave."""
+
+    outcomes: list[Outcome]
+    sources: list[int]
+    """The input partition of each outcome."""
+    rejections: list[Rejection]
+    oldest: float
 
 
 class _Boot(BootStrategy):
@@ -72,27 +83,22 @@ class Pipeline:
     def __init__(
         self,
         settings: Settings,
-        labeller: Labeller,
+        classifier: Classifier,
         metrics: Metrics,
         *,
-        embedded: bool,
+        group: Group,
+        checkpointer: Checkpointer,
+        writer: Writer,
         fail: Callable[[BaseException], None],
     ) -> None:
-        self._settings, self._labeller, self._metrics, self._fail = (
-            settings,
-            labeller,
-            metrics,
-            fail,
-        )
-        self._writer = Writer(settings.kafka, timeout=settings.stall_seconds)
+        self._settings, self._classifier, self._metrics = settings, classifier, metrics
+        self._group, self._checkpointer, self._writer = group, checkpointer, writer
+        self._fail = fail
         self._saving: asyncio.Future[None] | None = None
-        self.group = Group(
-            settings, labeller.tasks, embedded=embedded, hand_over=self.hand_over, fail=fail
-        )
         self.app = _App("physiostream", agent_supervisor=CrashingSupervisor, web_enabled=False)
         self._running: list[asyncio.Event] = []
         self._fetched = self._stage(self._windowing, size=2)
-        self._cut = self._stage(self._inference, size=4)
+        self._windowed = self._stage(self._labelling, size=4)
         self._labelled = self._stage(self._publishing, size=2)
 
     async def start(self) -> None:
@@ -101,12 +107,12 @@ class Pipeline:
         # A channel drops what is put on it before its agent runs.
         for running in self._running:
             await running.wait()
-        await self.group.join()
+        await self._group.join(self.hand_over)
 
     async def fetch(self) -> None:
         """Feed the first agent, for ever. An empty fetch still gives checkpoints their turn."""
         while True:
-            fetched = await self.group.fetch(timeout=0.25)
+            fetched = await self._group.fetch(timeout=0.25)
             began = time.monotonic()
             await self._fetched.put(fetched)
             if sum(map(len, fetched.records.values())) in _BUSY_RECORDS:
@@ -120,7 +126,7 @@ class Pipeline:
         await barrier.passed.wait()
 
     async def _windowing(self, items: AsyncIterable[Fetched | Barrier]) -> None:
-        group = self.group
+        group = self._group
         async for item in items:
             if isinstance(item, Barrier):
                 await self._saved()
@@ -128,51 +134,58 @@ class Pipeline:
                 await self._saved()
                 item.passed.set()
             elif item.generation == group.generation:
-                batch = self._cut_windows(item)
-                if batch.windows or batch.rejections:
-                    await self._cut.put(batch)
+                windowed = self._cut_windows(item)
+                if windowed.steps or windowed.rejections:
+                    await self._windowed.put(windowed)
                 if self._saving is None or self._saving.done():
                     await self._saved()
-                    await self._checkpoint(group.due())
+                    await self._checkpoint(self._checkpointer.due(group.partitions.values()))
 
-    def _cut_windows(self, fetched: Fetched) -> Batch:
-        batch = Batch()
+    def _cut_windows(self, fetched: Fetched) -> Windowed:
+        windowed = Windowed()
         for place, records in fetched.records.items():
-            windows, rejections = self.group.partitions[place].process(records)
-            batch.windows += windows
-            batch.sources += [place.partition] * len(windows)
-            batch.rejections += rejections
-            batch.oldest = min(batch.oldest, records[0].timestamp / 1000)
+            partition = self._group.partitions[place]
+            steps, rejections = partition.process(records)
+            windowed.steps += [(partition, steps)] if steps else []
+            windowed.rejections += rejections
+            windowed.oldest = min(windowed.oldest, records[0].timestamp / 1000)
         self._metrics.chunks.inc(sum(map(len, fetched.records.values())))
-        return batch
+        return windowed
 
     async def _checkpoint(self, partitions: list[Partition]) -> None:
         if partitions:
             barrier = Barrier()
-            await self._cut.put(barrier)
+            await self._windowed.put(barrier)
             await barrier.passed.wait()
-            self._saving = asyncio.ensure_future(self.group.save(partitions))
+            saving = self._checkpointer.save(partitions, self._group.commit)
+            self._saving = asyncio.ensure_future(saving)
 
     async def _saved(self) -> None:
         if self._saving:
             await self._saving
             self._saving = None
 
-    async def _inference(self, items: AsyncIterable[Batch | Barrier]) -> None:
+    async def _labelling(self, items: AsyncIterable[Windowed | Barrier]) -> None:
         size = self._settings.batch_size
         async for item in items:
             if isinstance(item, Barrier):
                 await self._labelled.put(item)
                 continue
-            for at in range(0, max(1, len(item.windows)), size):
-                windows, sources = item.windows[at : at + size], item.sources[at : at + size]
-                outcomes = self._labeller.label(windows)
+            jobs: list[Job] = []
+            sources: list[int] = []
+            for partition, steps in item.steps:
+                jobs += partition.labelling.follow(steps)
+                sources += [partition.place.partition] * (len(jobs) - len(sources))
+            for at in range(0, max(1, len(jobs)), size):
+                outcomes = self._classifier.label(jobs[at : at + size])
                 rejections = [] if at else item.rejections
-                await self._labelled.put(Batch(windows, sources, rejections, item.oldest, outcomes))
-                # Lets these labels go out, and heartbeats too, before the next micro-batch.
+                await self._labelled.put(
+                    Labelled(outcomes, sources[at : at + size], rejections, item.oldest)
+                )
+                # This lets the labels go out, and heartbeats too, before the next micro-batch.
                 await asyncio.sleep(0)
 
-    async def _publishing(self, items: AsyncIterable[Batch | Barrier]) -> None:
+    async def _publishing(self, items: AsyncIterable[Labelled | Barrier]) -> None:
         async for item in items:
             if isinstance(item, Barrier):
                 await asyncio.to_thread(self._writer.flush)
@@ -181,7 +194,7 @@ class Pipeline:
                 self._publish(item)
                 self._count(item)
 
-    def _publish(self, batch: Batch) -> None:
+    def _publish(self, batch: Labelled) -> None:
         send, topic = self._writer.send, self._settings.kafka.topic
         labels, events, past = topic("labels"), topic("events"), topic("history")
         for outcome, source in zip(batch.outcomes, batch.sources, strict=True):
@@ -190,18 +203,18 @@ class Pipeline:
             send(labels, key, _encode(label))
             if outcome.event:
                 send(events, key, _encode(outcome.event))
-            if outcome.embedding:
+            if outcome.signature:
                 window = label.recording, label.task, label.window
-                entry = history.Entry(
-                    history.VERSION, *window, label.model, source, outcome.embedding
+                kept = history.PastWindow(
+                    history.VERSION, *window, label.model, source, outcome.signature
                 )
-                send(past, key, history.encode_entry(entry))
+                send(past, key, history.encode(kept))
         for rejection in batch.rejections:
             stream = rejection.stream
             send(topic("rejected"), stream.encode() if stream else None, _encode(rejection))
         self._writer.check()
 
-    def _count(self, batch: Batch) -> None:
+    def _count(self, batch: Labelled) -> None:
         metrics = self._metrics
         metrics.rejected.inc(len(batch.rejections))
         if batch.outcomes:

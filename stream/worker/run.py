@@ -13,19 +13,22 @@ from aiokafka.errors import KafkaError
 
 from physiostream.model.errors import UserError
 from physiostream.stream.kafka.topics import SETTINGS, check_topics, create_topics
-from physiostream.stream.labelling.labeller import Labeller
+from physiostream.stream.kafka.writer import Writer
+from physiostream.stream.labelling.classifier import Classifier
+from physiostream.stream.worker.checkpointer import Checkpointer
 from physiostream.stream.worker.feedback import Router
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.health import Metrics, Progress, serve_health
 from physiostream.stream.worker.pipeline import Pipeline
 from physiostream.stream.worker.settings import Settings
+from physiostream.stream.worker.store import Store
 
 log = logging.getLogger(__name__)
 
 _LEAVE_SECONDS = 20
 
 
-async def run_worker(settings: Settings, labeller: Labeller, stop: threading.Event) -> None:
+async def run_worker(settings: Settings, classifier: Classifier, stop: threading.Event) -> None:
     """Return after a clean stop. After an exception, only ending the process frees everything."""
     embedded = settings.kafka.check()
     if not embedded:
@@ -49,12 +52,23 @@ async def run_worker(settings: Settings, labeller: Labeller, stop: threading.Eve
         return task
 
     metrics, progress = Metrics(), Progress()
-    pipeline = Pipeline(settings, labeller, metrics, embedded=embedded, fail=end)
-    group = pipeline.group
+    store = Store(settings.kafka, settings.stall_seconds)
+    checkpointer = Checkpointer(settings, classifier.tasks, store, embedded=embedded)
+    group = Group(settings, checkpointer.restore, embedded=embedded, fail=end)
+    writer = Writer(settings.kafka, timeout=settings.stall_seconds)
+    pipeline = Pipeline(
+        settings,
+        classifier,
+        metrics,
+        group=group,
+        checkpointer=checkpointer,
+        writer=writer,
+        fail=end,
+    )
     _watchdog(progress, settings.stall_seconds, stop)
 
     async def serve() -> None:
-        routing = watched(asyncio.to_thread(Router(settings, labeller.tasks, stop).run))
+        routing = watched(asyncio.to_thread(Router(settings, classifier.tasks, stop).run))
         await pipeline.start()
         loops = [watched(pipeline.fetch()), watched(_watch_lag(group, metrics, progress))]
         # Stream state holds no cycles, and a full collection over it would stall every label.

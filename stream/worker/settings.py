@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.kafka.topics import PARTITIONS
-from physiostream.stream.windowing.windower import Limits
+from physiostream.stream.windowing.quota import Limits
 
 HTTP_PORT = 9464
 

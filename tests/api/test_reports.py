@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from physiostream.api.exports import write_edf
-from physiostream.api.plots import spectrogram
 from physiostream.api.summary import summarise, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.replay.files.edf_file import EdfFile
-from physiostream.replay.recording import Recording, Signal
+from physiostream.replay.files.signal import Signal
+from physiostream.replay.recording import Recording
 from physiostream.stream.messages.records import Label
+from physiostream.stream.signals.spectrum import spectrogram
 from support.recordings import ACTIVITY, SEIZURE, SLEEP, UNIX_START
 
 
@@ -108,7 +109,8 @@ def test_the_spectrogram_has_each_rhythm_where_it_happened():
     t = np.arange(360_000) / 100
     wave = np.where(t < 1800, np.sin(2 * np.pi * 10 * t), np.sin(2 * np.pi * 2 * t))
     wave[(t > 900) & (t < 1000)] = np.nan
-    top_hz, decibels = spectrogram(recording(wave[None]), SLEEP)
-    peaks = decibels[:, [100, 590, 610]].argmax(0) * top_hz / (len(decibels) - 0.5)
-    assert peaks == pytest.approx([10, 10, 2])
-    assert np.isnan(decibels[:, 315]).all()
+    read, edges_s = recording(wave[None]).signal.padded, np.linspace(0, 3600, 1201)
+    bin_hz, decibels = spectrogram(read, 100, edges_s, frame_s=4, top_hz=30)
+    assert (decibels[[100, 590, 610]].argmax(1) + 1) * bin_hz == pytest.approx([10, 10, 2])
+    assert (10 ** (decibels[100] / 10)).sum() * bin_hz == pytest.approx(0.5, rel=0.01)
+    assert np.isnan(decibels[315]).all()

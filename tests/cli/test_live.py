@@ -10,9 +10,8 @@ import numpy as np
 import psutil
 import pytest
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import window_truth
 from physiostream.stream.client import Client
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.messages.records import Label
@@ -56,7 +55,7 @@ def test_the_real_excerpt_is_staged_live_as_classify_stages_it(served, data):
     got = replayed_like_classify(served, "sleep-edf-excerpt", "sleep", "excerpt")
     task = load_task("sleep")
     (recording,) = open_recordings("sleep-edf-excerpt", task)
-    truth = window_truth(recording, task, range(232))
+    truth = recording.window_truth(task, range(232))
     assert np.mean([one.label == true for one, true in zip(got, truth, strict=True)]) >= 0.85
 
 

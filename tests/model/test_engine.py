@@ -1,29 +1,34 @@
 import os
 import subprocess
 import sys
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from scipy.special import softmax
 
 from physiostream.model.ancr import Ancr
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.nn.export import export
-from physiostream.model.task import shipped_tasks
-from support.bundles import random_bundle
+from physiostream.model.manifest import shipped_tasks
+from physiostream.model.nn.network import Network
+from support.bundles import CONTEXT, random_bundle
 from support.windows import simulated_windows
 
-CONTEXT = ((30, 300), (1.5, 4))
 ARCHITECTURES = {
     "plain": {},
     "context": {"context": CONTEXT},
-    "gravity": {"frame": "gravity"},
-    "bands": {"standardise": True, "n_fft": 50, "fft_hop": 15, "bands": 8, "max_hz": 20},
-    "planes": {"spectrum": "planes", "fft_hop": 4, "pool_padding": 1, "dropout": 0.35},
-    "time-only": {"spectrum": "none", "context": CONTEXT},
-    "spectrum-only": {"kernels": ()},
+    "bands": {
+        "frame": "gravity",
+        "standardise": True,
+        "n_fft": 50,
+        "fft_hop": 15,
+        "bands": 8,
+        "max_hz": 20,
+    },
+    "planes": {"spectrum": "planes", "fft_hop": 4, "kernels": ()},
+    "time-only": {"spectrum": "none", "pool_padding": 1, "dropout": 0.35},
 }
 WINDOWS = np.random.default_rng(0).standard_normal((300, 3, 128), np.float32)
 
@@ -49,9 +54,9 @@ def test_results_depend_on_neither_batch_mates_nor_how_a_track_is_split(context)
 
 def test_a_window_far_from_every_atom_is_unfamiliar():
     bundle = random_bundle(max_misfit=0.1)
-    bundle.dictionary.atoms[:10] = bundle.network.features(torch.tensor(WINDOWS[:10])).detach()
-    bundle.dictionary.atoms.div_(bundle.dictionary.atoms.norm(dim=1, keepdim=True))
-    engine = Engine(bundle, "cpu")
+    engine, atoms = Engine(bundle, "cpu"), bundle.dictionary.atoms.copy()
+    atoms[:10] = engine.predict(WINDOWS[:10], np.arange(10), fresh(engine, 10)).embeddings
+    engine = Engine(bundle.changed(dictionary=replace(bundle.dictionary, atoms=atoms)), "cpu")
     familiar = engine.predict(WINDOWS[:20], np.arange(20), fresh(engine, 20)).familiar
     assert familiar.tolist() == [True] * 10 + [False] * 10
 
@@ -78,13 +83,13 @@ def test_the_engine_gives_what_the_torch_definition_gives(sizes, tracks):
     served = engine.predict(WINDOWS[:40], tracks, context, evidence=True)
     with torch.no_grad():
         inputs = (torch.tensor(array.copy()) for array in (WINDOWS[:40], tracks, context))
-        embeddings, state = bundle.network(*inputs)
-    coding = Ancr(bundle.dictionary.atoms, bundle.dictionary.classes, 3)(embeddings)
+        embeddings, state = Network.of(bundle)(*inputs)
+    coding = Ancr(bundle.dictionary.atoms, bundle.dictionary.classes)(embeddings.numpy())
     np.testing.assert_allclose(served.embeddings, embeddings, atol=1e-5)
     np.testing.assert_allclose(served.context, state, atol=1e-5)
-    probabilities = bundle.calibration.probabilities(coding.residuals)
+    probabilities = softmax(bundle.calibration.scores(coding.residuals), 1)
     np.testing.assert_allclose(served.probabilities, probabilities, atol=1e-4)
-    np.testing.assert_allclose(served.weights, coding.z.topk(5).values, atol=1e-4)
+    np.testing.assert_allclose(served.weights, -np.sort(-coding.z)[:, :5], atol=1e-4)
 
 
 @pytest.mark.parametrize("task", shipped_tasks())
@@ -102,11 +107,13 @@ def test_a_shipped_model_gives_the_same_probabilities_in_any_batch(task):
         np.testing.assert_allclose(np.concatenate(parts), together.probabilities, atol=1e-4)
 
 
-def test_a_call_that_cannot_be_exported_is_named_and_so_is_mixing_rows():
-    with pytest.raises(NotImplementedError, match="cumsum"):
-        export(lambda x: [x.cumsum(1)], x=torch.zeros(2, 3))
-    with pytest.raises(NotImplementedError, match="mixes the rows"):
-        export(lambda x: [x[torch.tensor([1, 0])]], x=torch.zeros(2, 3))
+def test_a_window_that_overflows_spoils_no_batch_mate():
+    engine, windows = Engine(random_bundle(context=CONTEXT), "cpu"), WINDOWS[:8].copy()
+    clean = engine.predict(windows, np.arange(8), fresh(engine, 8)).probabilities
+    windows[3] *= 1e30
+    spoilt = engine.predict(windows, np.arange(8), fresh(engine, 8)).probabilities
+    assert np.isnan(spoilt[3]).all()
+    np.testing.assert_allclose(np.delete(spoilt, 3, 0), np.delete(clean, 3, 0), atol=1e-6)
 
 
 def test_the_runtime_keeps_no_telemetry(tmp_path):
@@ -117,11 +124,3 @@ def test_the_runtime_keeps_no_telemetry(tmp_path):
     home = {"HOME": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], env=environment | home, check=True)
     assert not list(tmp_path.iterdir())
-
-
-def test_the_callers_thread_count_is_left_as_it_was(request):
-    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
-    torch.set_num_threads(3)
-    engine = Engine(random_bundle(), "cpu")
-    engine.predict(WINDOWS[:2], np.arange(2), fresh(engine, 2))
-    assert torch.get_num_threads() == 3

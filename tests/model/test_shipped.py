@@ -9,10 +9,9 @@ from scipy import signal
 from physiostream.cli.main import main
 from physiostream.model.bundle import load_bundle
 from physiostream.model.engine import Engine
-from physiostream.model.task import SHIPPED, read_manifest, shipped_tasks
+from physiostream.model.manifest import SHIPPED, shipped_tasks
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import window_truth
-from physiostream.stream.offline import cut_windows
+from physiostream.training.data.cutting import cut_windows
 from physiostream.training.recipe import load_recipe
 
 
@@ -22,7 +21,7 @@ def test_a_bundle_is_small_pretrained_has_a_card_and_comes_from_its_recipe(task)
     assert sum(path.stat().st_size for path in folder.iterdir()) < 2e6
     assert bundle.training["pretrained"]
     assert load_recipe(bundle.training["recipe"]) == load_recipe(bundle.name)
-    assert bundle.id == read_manifest(folder)["id"] in (folder / "README.md").read_text()
+    assert bundle.id in (folder / "README.md").read_text()
     met = {*bundle.training["subjects"], *bundle.training["validation"]}
     assert not met & {*bundle.training["test"], "sleep-edf:00", "ucd:018", "ucd:022"}
 
@@ -72,7 +71,7 @@ def night(data):
         given = engine.predict(np.float32(windows), np.zeros(len(windows), np.int64), fresh)
         return np.array(engine.task.classes)[given.probabilities.argmax(1)]
 
-    return cut.samples, np.array(window_truth(recording, engine.task, cut.numbers)), label
+    return cut.samples, np.array(recording.window_truth(engine.task, cut.numbers)), label
 
 
 @pytest.mark.data

@@ -5,11 +5,11 @@ import time
 import numpy as np
 import pytest
 
-from physiostream.model.task import load_task, shipped_tasks
+from physiostream.model.manifest import load_task, shipped_tasks
 from physiostream.replay.pacing import Feed, play
 from physiostream.replay.simulator import simulate
 from physiostream.stream.messages.chunk import MAX_MESSAGE_BYTES, encode_binary
-from physiostream.stream.offline import cut_windows
+from physiostream.training.data.cutting import cut_windows
 from support.recordings import ACTIVITY, SLEEP, samples_of
 
 

@@ -13,7 +13,6 @@ import pytest
 from physiostream.model.errors import UserError
 from physiostream.replay.datasets.catalogue import DATASETS, cache_folder, matcher
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import window_truth
 from support.recordings import (
     ACTIVITY,
     IMU,
@@ -28,7 +27,7 @@ from support.recordings import (
 
 
 def classes(recordings, task):
-    return Counter(c for r in recordings for c in window_truth(r, task, range(r.windows(task))))
+    return Counter(c for r in recordings for c in r.window_truth(task, range(r.windows(task))))
 
 
 @pytest.fixture

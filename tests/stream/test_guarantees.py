@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import msgspec
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -10,8 +9,7 @@ from hypothesis import strategies as st
 from physiostream.model.errors import UserError
 from physiostream.stream.core import Core
 from physiostream.stream.messages.chunk import decode_chunk, encode_binary, encode_json
-from physiostream.stream.windowing.windower import State, Windower
-from support.signals import assert_same, chunk, chunks, engine, label, simulated
+from support.signals import assert_same, chunk, chunks, engine, label, resume, saved, simulated
 
 FEEDS = st.sampled_from(
     [
@@ -54,9 +52,7 @@ def test_chunking_encoding_and_restarts_change_no_label(feed, seed, gap_at, gap_
         for piece in pieces_of(task, part, rate, rng, at):
             got += core.push(piece)
             if rng.random() < 0.3:
-                saved = msgspec.msgpack.encode(core.windower.state())
-                state = msgspec.msgpack.decode(saved, type=State)
-                core.windower = Windower(core.labeller.tasks, task, state=state)
+                resume(core, saved(core))
     assert_same(got, label(task, [chunk(task, part, at, rate=rate) for at, part in parts]))
     numbers = [one.window + n for one in got for n in range(one.windows)]
     assert numbers == list(range(len(label(task, [chunk(task, samples, rate=rate)]))))
@@ -93,8 +89,8 @@ def test_batch_mates_change_no_label_however_bad(feed, seed, gain):
     size = int(rng.integers(50, 4000))
     for pair in zip(*(chunks(task, s, size, rate=rate) for s in (mate, samples)), strict=True):
         for stream, piece in zip(("mate", "mine"), pair, strict=True):
-            windows += core.windower.push(stream, piece)
-    labels = [done.label for done in core.labeller.label(windows)]
+            windows += core.cut(piece, stream)
+    labels = [done.label for done in core.classifier.label(windows)]
     mine = [one for one in labels if one.stream == "mine"]
     assert_same(mine, label(task, [chunk(task, samples, rate=rate)]))
     if gain not in (1, -2):

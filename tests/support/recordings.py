@@ -7,7 +7,7 @@ import numpy as np
 import pyedflib
 
 from physiostream.cli.main import main
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.simulator import simulate
 from physiostream.replay.sources import open_recordings
 

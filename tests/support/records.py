@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 from confluent_kafka import Producer
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.stream.messages.chunk import Chunk, encode_binary
 from physiostream.stream.messages.records import VERSION, Label, label_id
 

@@ -6,10 +6,12 @@ import numpy as np
 from scipy import signal as dsp
 
 from physiostream.model.engine import Engine
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.simulator import simulate
 from physiostream.stream.core import Core
 from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.windowing.windower import Windower
+from physiostream.stream.worker.checkpoint import Checkpoint, decode_checkpoint, encode_checkpoint
 
 TASKS = ("sleep", "seizure", "activity", "activity-imu")
 
@@ -70,3 +72,15 @@ def assert_same(got, expected):
     assert [record.window for record in got] == [record.window for record in expected]
     for one, other in zip(got, expected, strict=True):
         assert agree(one, other), (one, other)
+
+
+def saved(core):
+    return encode_checkpoint(Checkpoint(0, core.windower.state(), core.labelling, []))
+
+
+def resume(core, blob, tasks=None):
+    """Give the core the state of a checkpoint, as a restarted worker would have it."""
+    checkpoint, tasks = decode_checkpoint(blob), tasks or core.classifier.tasks
+    core.windower = Windower(tasks, tasks[0].name, state=checkpoint.windowing)
+    core.labelling = checkpoint.labelling
+    return checkpoint

@@ -3,15 +3,13 @@
 import threading
 import time
 from collections import defaultdict
-from contextlib import closing
 from dataclasses import dataclass, field
 
 import msgspec
 import numpy as np
-from confluent_kafka import OFFSET_BEGINNING, TopicPartition
 
 from physiostream.stream.kafka.hashing import crc32_partition, murmur2_partition
-from physiostream.stream.kafka.reader import open_consumer
+from physiostream.stream.kafka.reader import Reader
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.messages.chunk import encode_binary, encode_json
 from physiostream.stream.messages.records import Event, Label
@@ -133,21 +131,19 @@ class Ward:
         writer.send(self.kafka.topic(device.topic), device.name.encode(), value, device.partition)
         device.sent += int(count)
         for task in device.tasks:
-            whole = Grid.of(engine(task).task, device.rate).first_unfinished(device.sent)
+            whole = Grid.of(engine(task).task, device.rate).count(device.sent)
             device.finished[task] += [now] * (whole - len(device.finished[task]))
 
     def _listen(self):
         kinds = {self.kafka.topic("labels"): Label, self.kafka.topic("events"): Event}
-        with closing(open_consumer(self.kafka, fetch_wait_max_ms=100)) as consumer:
-            consumer.assign(
-                [TopicPartition(t, n, OFFSET_BEGINNING) for t in kinds for n in range(PARTITIONS)]
-            )
+        with Reader(self.kafka, wait_ms=100) as reader:
+            for topic in kinds:
+                reader.follow(topic, dict.fromkeys(range(PARTITIONS), 0))
             while self._listening.is_set():
-                for message in consumer.consume(1000, 0.05):
-                    if not message.error():
-                        kind = kinds[message.topic()]
-                        record = msgspec.json.decode(message.value(), type=kind)
-                        if kind is Label and record.id not in self.copies[Label]:
-                            track = self.arrivals[record.stream, record.task]
-                            track.append((time.monotonic(), record))
-                        self.copies[kind][record.id].append(record)
+                for message in reader.poll(0.05):
+                    kind = kinds[message.topic()]
+                    record = msgspec.json.decode(message.value(), type=kind)
+                    if kind is Label and record.id not in self.copies[Label]:
+                        track = self.arrivals[record.stream, record.task]
+                        track.append((time.monotonic(), record))
+                    self.copies[kind][record.id].append(record)

@@ -1,7 +1,7 @@
 """Simulated windows, as a model is served them."""
 
 from physiostream.replay.simulator import simulate
-from physiostream.stream.offline import cut_windows
+from physiostream.training.data.cutting import cut_windows
 
 
 def simulated_windows(task, count):

@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.training import loop
+from physiostream.model.nn.network import Network
+from physiostream.model.readout import Readout
+from physiostream.training import loop, pipeline
 from physiostream.training.data.corpus import UNLABELLED, Corpus
 from physiostream.training.data.splits import Sides
 from physiostream.training.pipeline import start_run, train
@@ -21,6 +22,12 @@ CORPUS = corpus_of()
 CONTEXT = "architecture.context=[[2,8]]"
 
 
+@pytest.fixture(autouse=True)
+def no_export(monkeypatch):
+    """Exporting takes longer than these runs do. The commands' tests serve what they train."""
+    monkeypatch.setattr(pipeline, "export_graphs", lambda network: {})
+
+
 def trained(folder, *settings, corpus=CORPUS, pretrained=None):
     recipe = recipe_with(*settings)
     return train(start_run(recipe, corpus, folder, CPU), recipe, corpus, SIDES, pretrained)
@@ -31,11 +38,12 @@ def pretrained(folder, corpus=CORPUS):
     return pretrain(start_run(recipe, corpus, folder, CPU), recipe, corpus, SIDES.train)
 
 
+@torch.no_grad()
 def accuracy(bundle):
-    engine, rows = Engine(bundle, "cpu"), CORPUS.rows_of(SIDES.test)
-    fresh = np.zeros((1, engine.context_size), np.float32)
-    given = engine.predict(CORPUS.windows(rows).numpy(), np.zeros(len(rows), np.int64), fresh)
-    return np.mean(given.probabilities.argmax(1) == CORPUS.labels[rows].numpy())
+    rows, fresh = CORPUS.rows_of(SIDES.test), torch.zeros(1, bundle.architecture.context_size)
+    embeddings, _ = Network.of(bundle)(CORPUS.windows(rows), 0 * rows, fresh)
+    probabilities, *_ = Readout(bundle.dictionary, bundle.calibration)(embeddings.numpy())
+    return np.mean(probabilities.argmax(1) == CORPUS.labels[rows].numpy())
 
 
 @pytest.mark.parametrize(
@@ -50,7 +58,7 @@ def accuracy(bundle):
 def test_each_mode_learns_the_task_and_changes_only_its_part(tmp_path, mode, changed):
     start = pretrained(tmp_path)
     bundle = trained(tmp_path, f"tune.mode={mode!r}", pretrained=start)
-    weights = bundle.network.encoder.state_dict()
+    weights = Network.of(bundle).encoder.state_dict()
     moved = [name for name in weights if not torch.equal(weights[name], start.weights[name])]
     assert {name.split(".")[0] for name in moved} == changed
     assert accuracy(bundle) > 0.9
@@ -116,7 +124,7 @@ def test_a_class_without_labels_is_refused(tmp_path):
 def test_context_trains_on_starts_in_mid_recording_and_on_long_leads():
     torch.manual_seed(0)
     plan = recipe_with("context.lead_windows=500").context
-    sampler = streams.StreamSampler(CORPUS, CORPUS.rows_of(SIDES.train), plan, lead=0)
+    sampler = streams.StreamSampler(CORPUS, CORPUS.rows_of(SIDES.train), plan, opening=0)
     drawn = [sampler.stream() for _ in range(300)]
     assert len({int(places[0]) % 40 for places, lead in drawn if not lead}) > 30
     assert max(lead for _, lead in drawn) == 500

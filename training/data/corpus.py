@@ -18,44 +18,14 @@ from tqdm import tqdm
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.replay.recording import Recording
-from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import STAGES, spans_by_class, window_truth
-from physiostream.stream.offline import cut_windows
+from physiostream.training.data.cutting import cut_windows
+from physiostream.training.data.listing import Listed
 from physiostream.training.recipe import Data, Recipe
 
 log = logging.getLogger(__name__)
 
 UNLABELLED = -1
-_LONGEST_NIGHT_SECONDS = 12 * 3600
 _HALF_MAX = float(np.finfo(np.float16).max)
-
-
-@dataclass(frozen=True)
-class Entry:
-    """A recording, and the part of the recipe that named it."""
-
-    recording: Recording
-    data: Data
-    sleep_period: bool = False
-
-    @property
-    def subject(self) -> str:
-        return self.recording.subject or self.recording.name
-
-    def scored(self) -> Recording:
-        """Return the part to learn from or score, on the scorer's grid."""
-        # A copy, so that what it reads is freed when the caller is done with it.
-        whole = replace(self.recording)
-        day_long = self.sleep_period and whole.seconds > _LONGEST_NIGHT_SECONDS
-        if day_long and spans_by_class(whole.truth, STAGES[1:]):
-            return whole.sleep_period()
-        start = whole.epoch_start()
-        return whole.between(start) if start else whole
-
-    def truth(self, part: Recording, task: Task, numbers: Sequence[int]) -> list[str | None]:
-        label = self.data.label
-        return [label] * len(numbers) if label else window_truth(part, task, numbers)
 
 
 @dataclass(frozen=True)
@@ -143,21 +113,7 @@ def draw(rows: Tensor, cumulative_weights: Tensor, count: int) -> Tensor:
     return rows[torch.searchsorted(cumulative_weights, points)]
 
 
-def open_entries(recipe: Recipe, *, every_channel: bool = True) -> list[Entry]:
-    """List the recipe's recordings, unread. Without `every_channel`, each source's first."""
-    if not recipe.data:
-        raise UserError("the recipe names no data: give --data a folder or a data set")
-    return [
-        Entry(recording, data, recipe.sleep_period)
-        for data in recipe.data
-        for channel in data.channels[: None if every_channel else 1] or [None]
-        for recording in open_recordings(
-            data.source, recipe.task, channel=channel, unit=data.unit, rate=data.rate
-        )
-    ]
-
-
-def read_corpus(task: Task, entries: Sequence[Entry], folder: Path) -> Corpus:
+def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
     """Cut the recordings into a nameless file in `folder`. Only `ok` windows are kept."""
     # Half precision keeps EEG in microvolts to 66 dB below its level, in half the space.
     dtype = np.float16 if set(task.units) == {"uV"} else np.float32

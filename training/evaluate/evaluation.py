@@ -17,7 +17,7 @@ from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 from physiostream.stream.core import Core
 from physiostream.stream.messages.chunk import Chunk
-from physiostream.training.data.corpus import Entry
+from physiostream.training.data.listing import Listed
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ _PROBE_WINDOWS = 4_000
 
 
 @dataclass(frozen=True)
-class Result:
+class ScoredRecording:
     """The windows of one recording that have a true class."""
 
     recording: str
@@ -35,12 +35,17 @@ class Result:
     surrogate: bool
     role: str | None
     """`training` or `validation`, if the model has met this subject."""
-    starts: NDArray[np.float64]
+    windows: list[int]
     truth: list[str]
     labels: dict[str, list[str | None]]
     """By readout. None is a window that was withheld."""
     confidence: NDArray[np.float64]
     """ANCR's probability of its label; NaN where withheld."""
+
+    @property
+    def served(self) -> list[str | None]:
+        """The labels that a worker gives."""
+        return self.labels[READOUTS[0]]
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,11 @@ def role_of(bundle: Bundle, subject: str) -> str | None:
 
 def evaluate(
     bundle: Bundle,
-    entries: Sequence[Entry],
+    entries: Sequence[Listed],
     subjects: Sequence[str],
     conditions: Conditions,
     device: str,
-) -> list[Result]:
+) -> list[ScoredRecording]:
     """Score `subjects`. The probes learn from the model's training subjects among `entries`."""
     engine, rng = Engine(bundle, device), np.random.default_rng(0)
     taught = [each for each in entries if role_of(bundle, each.subject) == "training"]
@@ -82,14 +87,16 @@ def evaluate(
             served.surrogate,
             role_of(bundle, entry.subject),
         )
-        results.append(Result(*about, served.starts, served.truth, labels, served.confidence))
+        results.append(
+            ScoredRecording(*about, served.windows, served.truth, labels, served.confidence)
+        )
     return [result for result in results if result.truth]
 
 
 @dataclass(frozen=True)
 class _Served:
     surrogate: bool
-    starts: NDArray[np.float64]
+    windows: list[int]
     truth: list[str]
     labels: list[str | None]
     confidence: NDArray[np.float64]
@@ -98,7 +105,7 @@ class _Served:
 
 
 def _serve(
-    engine: Engine, entry: Entry, conditions: Conditions, rng: np.random.Generator
+    engine: Engine, entry: Listed, conditions: Conditions, rng: np.random.Generator
 ) -> _Served:
     task, part = engine.task, entry.scored()
     if conditions.start:
@@ -106,12 +113,12 @@ def _serve(
     chunks = _rotated(part.chunks(task), rng) if conditions.rotate else part.chunks(task)
     ok = {each.window: each for each in Core([engine], embeddings=True).run(chunks) if each.label}
     # Every whole window is owed a label, also one that fell in a gap.
-    count = int((part.seconds - task.window_seconds) / task.hop_seconds + 1 + 1e-6)
+    count = part.windows(task)
     truth = {n: name for n, name in enumerate(entry.truth(part, task, range(count))) if name}
     records = [ok.get(number) for number in truth]
     return _Served(
         part.surrogate,
-        np.array([*truth]) * task.hop_seconds,
+        [*truth],
         [*truth.values()],
         [each.label if each else None for each in records],
         np.array(
@@ -133,7 +140,7 @@ def _rotated(chunks: Iterator[Chunk], rng: np.random.Generator) -> Iterator[Chun
 
 
 def _probe_data(
-    bundle: Bundle, engine: Engine, entries: Sequence[Entry], rng: np.random.Generator
+    bundle: Bundle, engine: Engine, entries: Sequence[Listed], rng: np.random.Generator
 ) -> tuple[Floats, NDArray[np.str_]]:
     points: list[Floats] = []
     classes: list[str] = []
@@ -147,8 +154,8 @@ def _probe_data(
             break
     if {*classes} != {*bundle.task.classes}:
         log.info("the linear probe and the SVM learn from the dictionary's atoms")
-        names = np.array(bundle.task.classes)[bundle.dictionary.classes.numpy()]
-        return bundle.dictionary.atoms.numpy(), names
+        names = np.array(bundle.task.classes)[bundle.dictionary.classes]
+        return bundle.dictionary.atoms, names
     kept = rng.permutation(len(classes))[:_PROBE_WINDOWS]
     log.info("the linear probe and the SVM learn from %d training windows", len(kept))
     return np.array(points)[kept], np.array(classes)[kept]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from physiostream.replay.truth.score import Score, score
-from physiostream.training.evaluate.evaluation import READOUTS, Result
+from physiostream.training.evaluate.evaluation import READOUTS, ScoredRecording
 
 VERSION = 1
 _BINS = 15
@@ -17,7 +17,9 @@ _ENOUGH_SUBJECTS = 5
 _MOST_LISTED = 30
 
 
-def total(results: Sequence[Result], classes: Sequence[str], readout: str = READOUTS[0]) -> Score:
+def total(
+    results: Sequence[ScoredRecording], classes: Sequence[str], readout: str = READOUTS[0]
+) -> Score:
     truth = (name for result in results for name in result.truth)
     return score(truth, (name for result in results for name in result.labels[readout]), classes)
 
@@ -30,7 +32,7 @@ def calibration_error(confidence: NDArray[np.float64], right: NDArray[np.bool_])
     return float(np.abs(gaps).sum() / given.sum()) if given.any() else math.nan
 
 
-def accuracy_interval(results: Sequence[Result]) -> tuple[float, float, str]:
+def accuracy_interval(results: Sequence[ScoredRecording]) -> tuple[float, float, str]:
     """A 95% bootstrap interval. Neighbouring windows err together, so none is drawn alone."""
     groups = [_right(each) for each in _by(results, "subject").values()]
     unit = "subjects"
@@ -44,7 +46,9 @@ def accuracy_interval(results: Sequence[Result]) -> tuple[float, float, str]:
     return float(low), float(high), unit
 
 
-def summary(results: Sequence[Result], classes: Sequence[str], model: str) -> dict[str, Any]:
+def summary(
+    results: Sequence[ScoredRecording], classes: Sequence[str], model: str
+) -> dict[str, Any]:
     """Return every figure. Shares are from 0 to 1, and NaN where they have no meaning."""
     confidence = np.concatenate([result.confidence for result in results])
     *interval, unit = accuracy_interval(results)
@@ -101,7 +105,7 @@ def _figures(scored: Score) -> dict[str, Any]:
     return {"windows": scored.count, **shares, "confusion": scored.confusion.tolist()}
 
 
-def _notes(results: Sequence[Result]) -> list[str]:
+def _notes(results: Sequence[ScoredRecording]) -> list[str]:
     notes = []
     if count := sum(result.surrogate for result in results):
         notes.append(f"{count} recordings are surrogates, so this is no result on real data")
@@ -114,13 +118,13 @@ def _notes(results: Sequence[Result]) -> list[str]:
     return notes
 
 
-def _right(results: Sequence[Result]) -> NDArray[np.bool_]:
-    pairs = (zip(each.truth, each.labels[READOUTS[0]], strict=True) for each in results)
+def _right(results: Sequence[ScoredRecording]) -> NDArray[np.bool_]:
+    pairs = (zip(each.truth, each.served, strict=True) for each in results)
     return np.array([true == label for pair in pairs for true, label in pair])
 
 
-def _by(results: Sequence[Result], kind: str) -> dict[str, list[Result]]:
-    groups: dict[str, list[Result]] = {}
+def _by(results: Sequence[ScoredRecording], kind: str) -> dict[str, list[ScoredRecording]]:
+    groups: dict[str, list[ScoredRecording]] = {}
     for result in sorted(results, key=lambda result: result.subject):
         name = result.subject if kind == "subject" else result.subject.rpartition(":")[0]
         groups.setdefault(name, []).append(result)

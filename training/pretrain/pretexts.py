@@ -1,4 +1,4 @@
-"""Pretext tasks: what an encoder learns without labels. Each maps a `Batch` to a loss.
+"""Pretext tasks: what an encoder learns without labels. Each maps a `PretextBatch` to a loss.
 
 The first two are MBMVCRL's. The rest are those of the review by Liu, Alavi, Li and Zhang (2023).
 """
@@ -46,7 +46,7 @@ class Heads(nn.Module):
 
 
 @dataclass
-class Batch:
+class PretextBatch:
     """Some rows of the corpus. What several tasks need is computed once."""
 
     encoder: Encoder
@@ -97,42 +97,42 @@ class Batch:
         return relation_loss(head, anchors, near, far)
 
 
-def cross_prediction(batch: Batch) -> Tensor:
+def cross_prediction(batch: PretextBatch) -> Tensor:
     """Each augmentation's past picks out the other augmentation's future."""
     return _prediction(batch, swap=True)
 
 
-def contextual_contrast(batch: Batch) -> Tensor:
+def contextual_contrast(batch: PretextBatch) -> Tensor:
     """The two augmentations' context tokens pick out each other."""
     return batch.over_views(
         lambda view, token, _: batch.contrast(batch.heads.contrast[view](token))
     )
 
 
-def contrastive_mapping(batch: Batch) -> Tensor:
+def contrastive_mapping(batch: PretextBatch) -> Tensor:
     """The two augmentations' embeddings pick out each other."""
     embeddings = batch.encoder.project(batch.encoder.pool(*batch.pair))
     return batch.contrast(batch.heads.mapping(embeddings))
 
 
-def predictive_coding(batch: Batch) -> Tensor:
+def predictive_coding(batch: PretextBatch) -> Tensor:
     """A window's past picks out its own future."""
     return _prediction(batch, swap=False)
 
 
-def neighbour_detection(batch: Batch) -> Tensor:
+def neighbour_detection(batch: PretextBatch) -> Tensor:
     """Are two windows next to each other, or from anywhere?"""
     beside = batch.corpus.neighbours(batch.rows)
     return batch.relate(batch.heads.neighbour, beside, batch.rows.roll(1))
 
 
-def trial_discrimination(batch: Batch) -> Tensor:
+def trial_discrimination(batch: PretextBatch) -> Tensor:
     """Are two windows from the same recording?"""
     same, other = batch.corpus.same_and_other_track(batch.rows)
     return batch.relate(batch.heads.trial, same, other)
 
 
-def augmentation_recognition(batch: Batch) -> Tensor:
+def augmentation_recognition(batch: PretextBatch) -> Tensor:
     """Which one of the strong augmentations was applied, if any?"""
     choices = [batch.strong.only(at) for at in range(-1, len(batch.strong.steps))]
     groups = list(zip(choices, batch.rows.tensor_split(len(choices)), strict=True))
@@ -142,7 +142,7 @@ def augmentation_recognition(batch: Batch) -> Tensor:
     return functional.cross_entropy(scores, kinds.to(scores.device))
 
 
-PRETEXTS: dict[str, Callable[[Batch], Tensor]] = {
+PRETEXTS: dict[str, Callable[[PretextBatch], Tensor]] = {
     task.__name__: task
     for task in (
         cross_prediction,
@@ -156,7 +156,7 @@ PRETEXTS: dict[str, Callable[[Batch], Tensor]] = {
 }
 
 
-def _prediction(batch: Batch, *, swap: bool) -> Tensor:
+def _prediction(batch: PretextBatch, *, swap: bool) -> Tensor:
     def loss(view: str, tokens: Tensor, future: Tensor) -> Tensor:
         count, ahead = len(tokens) // 2, future.shape[1]
         guesses = batch.heads.predict[view](tokens).view(2, count, batch.plan.ahead, -1)

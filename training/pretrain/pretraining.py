@@ -12,7 +12,7 @@ from physiostream.training.data.augmentations import Augment
 from physiostream.training.data.corpus import Corpus, draw
 from physiostream.training.loop import Run, fit
 from physiostream.training.pretrain.losses import LOSSES
-from physiostream.training.pretrain.pretexts import PRETEXTS, Batch, Heads
+from physiostream.training.pretrain.pretexts import PRETEXTS, Heads, PretextBatch
 from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.recipe import Recipe
 
@@ -56,7 +56,9 @@ def pretrain(run: Run, recipe: Recipe, corpus: Corpus, subjects: tuple[str, ...]
     often = corpus.weights(rows).cumsum(0)
 
     def loss() -> Tensor:
-        batch = Batch(encoder, heads, corpus, draw(rows, often, plan.batch), weak, strong, plan)
+        batch = PretextBatch(
+            encoder, heads, corpus, draw(rows, often, plan.batch), weak, strong, plan
+        )
         tasks = [weight * PRETEXTS[name](batch) for name, weight in plan.pretexts.items() if weight]
         return torch.stack(tasks).sum()
 

@@ -15,9 +15,9 @@ from physiostream.training.recipe import ContextTuning, Recipe
 from physiostream.training.tune.encoder import CosineHead
 
 _SLICE = 128
-_LEAD_CHANCE = 0.15
-# A lead repeats a few windows many times, so each counts for little.
-_LEAD_WEIGHT = 0.05
+_OPENING_CHANCE = 0.15
+# An opening stretch of `lead_class` repeats a few windows many times, so each counts for little.
+_OPENING_WEIGHT = 0.05
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def embed(network: Network, corpus: Corpus, features: Features, device: torch.de
     """Return (1 + devices, rows, embedding), each track streamed from its start."""
     counts = corpus.tracks[features.rows].unique_consecutive(return_counts=True)[1].tolist()
     copies = len(features.values)
-    fresh = torch.zeros(copies, network.context_size, device=device)
+    fresh = torch.zeros(copies, network.sizes.context_size, device=device)
     embeddings = []
     for track in features.values.split(counts, 1):
         streams = torch.arange(copies, device=device).repeat_interleave(track.shape[1])
@@ -77,8 +77,10 @@ def embed(network: Network, corpus: Corpus, features: Features, device: torch.de
 class StreamSampler:
     """Draws streams as places in `rows`, which hold whole tracks."""
 
-    def __init__(self, corpus: Corpus, rows: Tensor, plan: ContextTuning, lead: int | None) -> None:
-        self.plan, self.lead, self.labels = plan, lead, corpus.labels[rows]
+    def __init__(
+        self, corpus: Corpus, rows: Tensor, plan: ContextTuning, opening: int | None
+    ) -> None:
+        self.plan, self.opening, self.labels = plan, opening, corpus.labels[rows]
         _, self.track, counts = corpus.tracks[rows].unique_consecutive(True, True)
         self.ends = counts.cumsum(0)
         self.starts = self.ends - counts
@@ -87,14 +89,14 @@ class StreamSampler:
         self.often = corpus.weights(rows[self.places], balance).cumsum(0)
 
     def stream(self) -> tuple[Tensor, int]:
-        """Return the places of one stream's windows, and how many of them are its lead."""
+        """Return the places of one stream's windows, and how many of them open it as `lead_class`."""
         pieces = int(torch.randint(self.plan.splice, ())) + 1
         stretches = [self._stretch(int(each)) for each in draw(self.places, self.often, pieces)]
         places = torch.cat(stretches)
-        if self.lead is None or torch.rand(()) > _LEAD_CHANCE:
+        if self.opening is None or torch.rand(()) > _OPENING_CHANCE:
             return places, 0
         track = self.track[places[0]]
-        own = ((self.track == track) & (self.labels == self.lead)).nonzero()[:, 0]
+        own = ((self.track == track) & (self.labels == self.opening)).nonzero()[:, 0]
         if not len(own):
             return places, 0
         count = int(self.plan.lead_windows * (0.2 + torch.rand(())).clamp(max=1))
@@ -114,21 +116,21 @@ def tune_context(
 ) -> None:
     """Train `network.context` on the features of its frozen encoder."""
     plan, classes = recipe.context, recipe.task.classes
-    lead = classes.index(plan.lead_class) if plan.lead_class else None
-    sampler = StreamSampler(corpus, features.rows, plan, lead)
+    opening = classes.index(plan.lead_class) if plan.lead_class else None
+    sampler = StreamSampler(corpus, features.rows, plan, opening)
     head = CosineHead(recipe.architecture.embedding, len(classes))
     assert network.context is not None
     module = nn.ModuleList([network.context, head]).to(run.device).train()
     counts = sampler.labels[sampler.places].bincount(minlength=len(classes))
     class_weights = (counts.max() / counts) ** plan.balance
-    fresh = torch.zeros(plan.batch, network.context_size, device=run.device)
+    fresh = torch.zeros(plan.batch, network.sizes.context_size, device=run.device)
     spread = features.values[0].std(0)
 
     def loss() -> Tensor:
         drawn = [sampler.stream() for _ in range(plan.batch)]
         places = torch.cat([each for each, _ in drawn])
         streams = torch.repeat_interleave(torch.tensor([len(each) for each, _ in drawn]))
-        in_lead = torch.cat([torch.arange(len(each)) < count for each, count in drawn])
+        in_opening = torch.cat([torch.arange(len(each)) < count for each, count in drawn])
         copies = torch.randint(len(features.values), (plan.batch,))[streams]
         inputs = features.values[copies, places]
         # Noise on each window, and an offset on each stream, keep it from knowing the subjects.
@@ -137,7 +139,9 @@ def tune_context(
         embeddings, _ = network.embed(inputs.to(run.device), streams.to(run.device), fresh)
         truth = sampler.labels[places]
         weights = (
-            class_weights[truth] * (truth != UNLABELLED) * torch.where(in_lead, _LEAD_WEIGHT, 1)
+            class_weights[truth]
+            * (truth != UNLABELLED)
+            * torch.where(in_opening, _OPENING_WEIGHT, 1)
         )
         errors = functional.cross_entropy(
             head(embeddings),

@@ -68,7 +68,7 @@ def tune_encoder(run: Run, encoder: Encoder, corpus: Corpus, rows: Tensor, recip
 
     fit(run, "tune", module, loss, plan)
     if plan.mode != "projection":
-        # Batch norm's averages must be those of whole windows under the final weights.
+        # PretextBatch norm's averages must be those of whole windows under the final weights.
         batches = (corpus.windows(draw(labelled, often, plan.batch)) for _ in range(40))
         torch.optim.swa_utils.update_bn((augment(each.to(run.device)) for each in batches), encoder)
     encoder.eval().requires_grad_(True)

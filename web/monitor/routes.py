@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -10,12 +11,13 @@ import orjson
 from aiohttp import web
 
 from physiostream.model.errors import UserError
+from physiostream.model.task import Task
 from physiostream.stream.client import Client
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.messages.records import Correction
 from physiostream.web import access
 from physiostream.web.monitor.follow import WardFollower, Watch
-from physiostream.web.monitor.ward import Row
+from physiostream.web.monitor.ward import Row, Ward
 
 PAGE = Path(__file__).parent / "page"
 MAX_WATCHES = 32
@@ -25,33 +27,33 @@ T = TypeVar("T")
 _Seconds = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
 
 
-class _Overview(msgspec.Struct):
+class _OverviewQuery(msgspec.Struct):
     search: Annotated[str, msgspec.Meta(max_length=300)] = ""
     show: str = ""
     offset: Annotated[int, msgspec.Meta(ge=0)] = 0
     limit: Annotated[int, msgspec.Meta(ge=0, le=500)] = 100
 
 
-class _Track(msgspec.Struct):
+class _TrackQuery(msgspec.Struct):
     stream: str
     task: str
 
 
-class _View(_Track):
+class _ViewQuery(_TrackQuery):
     epoch: str = ""
     after: int = -1
     window: int | None = None
 
 
-class _Span(_Track):
+class _SpanQuery(_TrackQuery):
     start: _Seconds
     end: _Seconds
 
 
 class Monitor:
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka = kafka
-        self._labels = WardFollower(kafka)
+    def __init__(self, kafka: Kafka, tasks: Sequence[Task]) -> None:
+        self._kafka, self._tasks = kafka, {task.name: task for task in tasks}
+        self._labels = WardFollower(kafka, Ward({task.alarm for task in tasks if task.alarm}))
         self._watches: dict[tuple[str, str], Watch] = {}
 
     def application(self, token: str | None) -> web.Application:
@@ -81,18 +83,20 @@ class Monitor:
         return web.FileResponse(PAGE / "index.html")
 
     async def _overview(self, request: web.Request) -> web.Response:
-        query = msgspec.structs.asdict(_query(request, _Overview))
+        query = msgspec.structs.asdict(_query(request, _OverviewQuery))
         self._prune()
         ward = self._labels.ward.overview(time.time(), **query)
         return _json(ward | {"connected": self._connected(), "loading": self._labels.loading})
 
     async def _stream(self, request: web.Request) -> web.Response:
-        query = _query(request, _View)
+        query = _query(request, _ViewQuery)
         row, watch = self._watch(query)
 
         def view() -> dict[str, Any]:
             with watch.lock:
-                return watch.history.view(epoch=query.epoch, after=query.after, window=query.window)
+                return watch.view.describe(
+                    epoch=query.epoch, after=query.after, window=query.window
+                )
 
         return _json(
             {
@@ -104,12 +108,12 @@ class Monitor:
         )
 
     async def _spectrogram(self, request: web.Request) -> web.Response:
-        query = _query(request, _Span)
+        query = _query(request, _SpanQuery)
         _, watch = self._watch(query)
 
         def draw() -> dict[str, Any] | None:
             with watch.lock:
-                return watch.history.spectrogram(query.start, query.end)
+                return watch.view.spectrogram(query.start, query.end)
 
         return _json(await asyncio.to_thread(draw))
 
@@ -121,7 +125,9 @@ class Monitor:
             correction = msgspec.json.decode(await request.read(), type=Correction)
         except (msgspec.DecodeError, ValueError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"not a correction: {error}") from None
-        stream = self._row(_Track(request.query.get("stream", ""), correction.task)).label.stream
+        stream = self._row(
+            _TrackQuery(request.query.get("stream", ""), correction.task)
+        ).label.stream
 
         def send() -> None:
             with Client(self._kafka) as client:
@@ -136,13 +142,13 @@ class Monitor:
     def _connected(self) -> bool:
         return self._labels.connected and self._labels.is_alive()
 
-    def _row(self, track: _Track) -> Row:
+    def _row(self, track: _TrackQuery) -> Row:
         row = self._labels.ward.row(track.stream, track.task)
         if row is None:
             raise web.HTTPNotFound(text="No labels have come for this stream and task.")
         return row
 
-    def _watch(self, track: _Track) -> tuple[Row, Watch]:
+    def _watch(self, track: _TrackQuery) -> tuple[Row, Watch]:
         row, key = self._row(track), (track.stream, track.task)
         self._prune()
         if key not in self._watches:
@@ -150,7 +156,7 @@ class Monitor:
                 raise web.HTTPTooManyRequests(
                     text=f"{MAX_WATCHES} streams are open: close one, or start another monitor."
                 )
-            self._watches[key] = Watch(self._kafka, row)
+            self._watches[key] = Watch(self._kafka, row, self._tasks.get(track.task))
             self._watches[key].start()
         watch = self._watches[key]
         watch.asked, watch.row = time.monotonic(), row

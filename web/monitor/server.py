@@ -4,12 +4,13 @@ import asyncio
 import ipaddress
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
 from aiohttp import web
 
 from physiostream.model.errors import UserError
+from physiostream.model.manifest import load_task, shipped_tasks
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.web.access import token_for
 from physiostream.web.monitor.routes import Monitor
@@ -17,12 +18,19 @@ from physiostream.web.monitor.routes import Monitor
 
 @contextmanager
 def serve(
-    kafka: Kafka, *, host: str = "127.0.0.1", port: int = 0, token: str | None = None
+    kafka: Kafka,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 0,
+    token: str | None = None,
+    models: Sequence[str] = (),
 ) -> Iterator[str]:
     """Serve in a thread, and yield the address to open. Port 0 picks a free one.
 
-    Off loopback with no `token`, one is made up and the address carries it.
+    Off loopback with no `token`, one is made up and the address carries it. `models` are
+    bundles that the workers serve besides the shipped ones.
     """
+    tasks = [load_task(model) for model in (*shipped_tasks(), *models)]
     required = token_for(host, token)
     with ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
@@ -34,7 +42,7 @@ def serve(
         stack.callback(loop.call_soon_threadsafe, loop.stop)
 
         # An access log would record stream ids.
-        app = Monitor(kafka).application(required)
+        app = Monitor(kafka, tasks).application(required)
         runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
         asyncio.run_coroutine_threadsafe(runner.setup(), loop).result()
         stack.callback(lambda: asyncio.run_coroutine_threadsafe(runner.cleanup(), loop).result())

@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from operator import attrgetter
 from typing import Any, Literal, TypeAlias
@@ -17,7 +17,6 @@ from physiostream.stream.messages.records import Label
 MAX_ROWS = 100_000
 FORGET_SECONDS = 12 * 3600
 RECENT_WINDOWS = 40
-ALARMS = {"seizure"}
 
 Condition: TypeAlias = Literal["alarm", "signal", "stale", "ok"]
 CONDITIONS: tuple[Condition, ...] = ("alarm", "signal", "stale", "ok")
@@ -35,6 +34,8 @@ class Row(msgspec.Struct, gc=False):
     partition: int
     order: str
     recent: list[str]
+    alarm: bool = False
+    """Whether the label is an alarm class."""
 
     def condition(self, now: float) -> Condition:
         label = self.label
@@ -42,7 +43,7 @@ class Row(msgspec.Struct, gc=False):
             return "stale"
         if label.status != "ok":
             return "signal"
-        return "alarm" if label.label in ALARMS else "ok"
+        return "alarm" if self.alarm else "ok"
 
     def describe(self, now: float) -> dict[str, Any]:
         """A stale row names no label: the last one says nothing about the present."""
@@ -64,8 +65,8 @@ class Row(msgspec.Struct, gc=False):
 class Ward:
     """One thread adds labels while others read."""
 
-    def __init__(self, max_rows: int = MAX_ROWS) -> None:
-        self._max_rows = max_rows
+    def __init__(self, alarms: Collection[str], max_rows: int = MAX_ROWS) -> None:
+        self._alarms, self._max_rows = alarms, max_rows
         self._rows: OrderedDict[tuple[str, str], Row] = OrderedDict()
         self._sorted: list[Row] = []
         self._resort = False
@@ -127,6 +128,7 @@ class Ward:
         elif not continues(label, row.label):
             row.recent.clear()
         row.label, row.published, row.partition = label, published, partition
+        row.alarm = label.label in self._alarms
         row.recent.append(state(label))
         del row.recent[:-RECENT_WINDOWS]
         self._rows.move_to_end(key)

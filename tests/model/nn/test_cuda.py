@@ -1,18 +1,22 @@
 """The GPU path: its logic on the CPU, and its parity where there is a GPU."""
 
-import copy
-from dataclasses import astuple
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import torch
 
+from physiostream.model import engine as engines
 from physiostream.model.bundle import load_bundle
 from physiostream.model.engine import Engine
+from physiostream.model.errors import UserError
+from physiostream.model.manifest import shipped_tasks
 from physiostream.model.nn import cuda
+from physiostream.model.nn.network import Network
 from physiostream.model.readout import Readout
-from physiostream.model.task import shipped_tasks
-from support.bundles import random_bundle
+from support.bundles import CONTEXT, random_bundle
 from support.windows import simulated_windows
 
 
@@ -50,14 +54,23 @@ def assert_parity(engine, reference, windows, sizes):
         ours, theirs = (
             each.predict(*inputs, context, evidence=call % 2 == 0) for each in (engine, reference)
         )
-        # Atoms of equal weight may come in either order, so the last field is left out.
-        for mine, wanted in zip(astuple(ours)[:-1], astuple(theirs)[:-1], strict=True):
-            if wanted is not None:
-                np.testing.assert_allclose(mine, wanted, atol=1e-4, rtol=1e-4)
+        for name in (
+            "embeddings",
+            "signatures",
+            "context",
+            "probabilities",
+            "familiar",
+            "residuals",
+        ):
+            mine, wanted = getattr(ours, name), getattr(theirs, name)
+            np.testing.assert_allclose(mine, wanted, atol=1e-4, rtol=1e-4)
+        if theirs.weights is not None:
+            # Rounding moves weight between atoms that are nearly the same.
+            np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-3)
         context = theirs.context
 
 
-@pytest.mark.parametrize("context", [(), ((3, 30),)])
+@pytest.mark.parametrize("context", [(), CONTEXT])
 def test_slices_and_padded_buckets_give_the_cpu_results(monkeypatch, context):
     monkeypatch.setattr(cuda, "SLICE", 16)
     bundle, gpu = random_bundle(context=context), StandIn()
@@ -72,20 +85,67 @@ def test_slices_and_padded_buckets_give_the_cpu_results(monkeypatch, context):
 def test_the_graphed_stages_never_read_a_value_on_the_host(task):
     """A tensor on the meta device has no values, so any step that needs one raises."""
     bundle, meta = load_bundle(task), torch.device("meta")
-    network = copy.deepcopy(bundle.network).to(meta)
+    network = Network.of(bundle).to(meta)
     windows = torch.empty(4, len(bundle.task.channels), bundle.task.window, device=meta)
     with torch.inference_mode():
         features = network.features(windows)
-        results = Readout(bundle, meta)(features[:, : network.sizes.embedding], True)
+        results = Readout(bundle.dictionary, bundle.calibration, cuda.torch_library(meta))(
+            features[:, : network.sizes.embedding], True
+        )
     assert all(result.is_meta and len(result) == 4 for result in results)
 
 
-def test_tf32_is_off_inside_and_as_the_caller_had_it_afterwards(request):
-    torch.backends.cuda.matmul.allow_tf32 = True
-    request.addfinalizer(lambda: setattr(torch.backends.cuda.matmul, "allow_tf32", False))
-    with cuda.full_precision():
-        assert not torch.backends.cuda.matmul.allow_tf32 and not torch.backends.cudnn.allow_tf32
-    assert torch.backends.cuda.matmul.allow_tf32 and torch.backends.cudnn.allow_tf32
+@pytest.mark.parametrize(
+    "setting",
+    ["cuda.matmul.allow_tf32 = True", "fp32_precision = 'tf32'", "fp32_precision = 'ieee'"],
+)
+def test_tf32_is_off_inside_and_as_the_caller_had_it_afterwards(setting):
+    script = f"""
+import torch
+from physiostream.model.nn.cuda import full_precision
+torch.backends.{setting}
+def now():
+    return torch.backends.cuda.matmul.fp32_precision, torch.backends.cudnn.conv.fp32_precision
+before = now()
+with full_precision():
+    assert "tf32" not in now()
+assert now() == before
+"""
+    subprocess.run([sys.executable, "-P", "-c", script], check=True)
+
+
+class Full(StandIn):
+    def upload(self, array):
+        raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate 2 MiB")
+
+
+class Wrong(StandIn):
+    def upload(self, array):
+        return super().upload(array[::-1].copy())
+
+
+def with_gpu(monkeypatch, gpu):
+    monkeypatch.setattr(engines, "has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr(cuda, "Gpu", gpu)
+
+
+@pytest.mark.parametrize(("gpu", "cause"), [(Full, "out of memory"), (Wrong, "results differ")])
+def test_a_gpu_that_fails_its_trial_is_named_and_not_used(monkeypatch, caplog, gpu, cause):
+    with_gpu(monkeypatch, gpu)
+    assert Engine("activity").device == "cpu"
+    assert cause in caplog.text
+    with pytest.raises(UserError, match=cause):
+        Engine("activity", "cuda")
+
+
+@pytest.mark.parametrize("task", shipped_tasks())
+def test_threads_that_share_a_gpu_engine_keep_their_own_labels(monkeypatch, task):
+    with_gpu(monkeypatch, StandIn)
+    engine, reference = Engine(task), Engine(task, "cpu")
+    assert engine.device == "cuda"
+    windows = simulated_windows(engine.task, 60)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: assert_parity(engine, reference, windows[n:], [8] * 4), range(8)))
 
 
 @pytest.mark.gpu

@@ -6,7 +6,6 @@ import pytest
 
 from physiostream.model.errors import UserError
 from physiostream.replay.excerpt import Excerpt
-from physiostream.replay.truth.intervals import window_truth
 from support.recordings import (
     ACTIVITY,
     SLEEP,
@@ -30,7 +29,7 @@ def night(tmp_path):
 
 
 def stages(recording, task=SLEEP):
-    return window_truth(recording, task, range(recording.windows(task)))
+    return recording.window_truth(task, range(recording.windows(task)))
 
 
 def rows(spell, header=""):

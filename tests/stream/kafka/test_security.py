@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import requests
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.simulator import simulate
 from physiostream.stream.kafka.settings import Kafka
 from support.apache import USERNAME, ApacheKafka, make_certificate

@@ -1,10 +1,9 @@
 import msgspec
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.stream.kafka.subscription import Repeats
-from physiostream.stream.labelling.events import next_event
+from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.messages.records import Label
-from physiostream.stream.windowing.track import Memory
 
 
 def record(window, name="N2", time=None, windows=1):
@@ -13,9 +12,9 @@ def record(window, name="N2", time=None, windows=1):
 
 
 def events(names):
-    task, memory = load_task("sleep"), Memory()
+    task, debouncer = load_task("sleep"), Debouncer()
     assert task.debounce == 2
-    found = (next_event(task, memory, record(n, name)) for n, name in enumerate(names))
+    found = (debouncer.push(task, record(n, name)) for n, name in enumerate(names))
     return [(e.previous, e.state, e.start, e.window) for e in found if e]
 
 

@@ -8,18 +8,16 @@ import pytest
 
 from physiostream.model.engine import Engine
 from physiostream.stream.core import Core
-from physiostream.stream.labelling.fits import Fits
+from physiostream.stream.labelling.corrections import Fits, apply_edit
 from physiostream.stream.messages.chunk import Chunk
-from physiostream.stream.messages.edits import VERSION, Edit, PersonalAtom, apply_edit
-from support.bundles import random_bundle
-
-CONTEXT = ((3, 30),)
+from physiostream.stream.messages.edits import VERSION, Edit, PersonalAtom
+from support.bundles import CONTEXT, random_bundle
 
 
 @pytest.fixture(scope="module", params=[(), CONTEXT], ids=["plain", "context"])
 def engine(request):
     bundle = random_bundle(context=request.param)
-    return Engine(replace(bundle, task=replace(bundle.task, hop=128, checks="basic")), "cpu")
+    return Engine(bundle.changed(task=replace(bundle.task, hop=128, checks="basic")), "cpu")
 
 
 def signal(seed, windows=6):
@@ -34,22 +32,22 @@ def cut(core, stream, samples, recording="first", index=0):
     chunk = Chunk.of(
         samples, rate=50, unit="g", channels=("x", "y", "z"), recording=recording, index=index
     )
-    return core.windower.push(stream, chunk)
+    return core.cut(chunk, stream)
 
 
 def send(core, *args, **options):
-    return core.labeller.label(cut(core, *args, **options))
+    return core.classifier.label(cut(core, *args, **options))
 
 
 def atom_of(outcome, label=None, **changes):
     was = outcome.label
     label = label or min(was.probabilities, key=was.probabilities.get)
-    atom = PersonalAtom(was.recording, was.window, label, was.model, outcome.embedding)
+    atom = PersonalAtom(was.recording, was.window, label, was.model, outcome.signature)
     return msgspec.structs.replace(atom, **changes)
 
 
 def edit(core, stream, atom, action="correct"):
-    core.windower.edit(stream, Edit(action, "toy", atom, VERSION))
+    core.edit(stream, Edit(action, "toy", atom, VERSION))
     return atom.label
 
 
@@ -91,9 +89,9 @@ def test_corrections_change_no_batch_mate_and_no_batch_mate_changes_them(engine)
     plain = send(core, "plain", signal(0))
     for outcome in send(core, "own", signal(0))[:3]:
         edit(core, "own", atom_of(outcome))
-    alone = [core.labeller.label([window])[0] for window in cut(core, "own", signal(0), "alone")]
+    alone = [core.classifier.label([window])[0] for window in cut(core, "own", signal(0), "alone")]
     pairs = zip(*(cut(core, name, signal(0), "both") for name in ("plain", "own")), strict=True)
-    mixed = core.labeller.label([window for pair in pairs for window in pair])
+    mixed = core.classifier.label([window for pair in pairs for window in pair])
     np.testing.assert_allclose(chances(mixed[::2]), chances(plain), atol=1e-5)
     np.testing.assert_allclose(chances(mixed[1::2]), chances(alone), atol=1e-4)
     assert {outcome.label.revision for outcome in mixed[::2]} == {None}
@@ -104,7 +102,7 @@ def test_a_correction_applies_from_the_next_window_cut_even_within_one_batch(eng
     atom = atom_of(send(core, "s", signal(0))[0])
     windows = cut(core, "s", signal(0), "before")
     edit(core, "s", atom)
-    outcomes = core.labeller.label([*windows, *cut(core, "s", signal(0), "after")])
+    outcomes = core.classifier.label([*windows, *cut(core, "s", signal(0), "after")])
     assert outcomes[0].label.label != outcomes[6].label.label == atom.label
 
 
@@ -125,7 +123,7 @@ def test_atoms_that_the_model_cannot_use_change_nothing(engine):
 
 def test_an_unfamiliar_window_gets_a_label_once_it_is_corrected():
     bundle = random_bundle(max_misfit=1e-3)
-    core = Core([Engine(replace(bundle, task=replace(bundle.task, checks="basic")), "cpu")])
+    core = Core([Engine(bundle.changed(task=replace(bundle.task, checks="basic")), "cpu")])
     first = send(core, "s", signal(0))
     assert {outcome.label.status for outcome in first} == {"unfamiliar"}
     edit(core, "s", atom_of(first[0], "b"))
@@ -175,7 +173,7 @@ def test_corrections_of_one_bout_carry_over_to_a_bout_like_it_and_not_to_another
     rest, before = labels(bout(1.8, 0, 2), "rest"), labels(bout(1.8, 0.4, 1), "before")
     wanted = min(("walking", "upstairs", "downstairs"), key=before.count)
     for outcome in send(core, "s", bout(1.8, 0.4, 0))[::4]:
-        core.windower.edit("s", Edit("correct", "activity", atom_of(outcome, wanted), VERSION))
+        core.edit("s", Edit("correct", "activity", atom_of(outcome, wanted), VERSION))
     assert before.count(wanted) < 0.2 * len(before)
     assert labels(bout(1.8, 0.4, 1), "after").count(wanted) > 0.8 * len(before)
     assert labels(bout(1.8, 0, 2), "rest again") == rest

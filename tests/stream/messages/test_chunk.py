@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.stream.messages.chunk import (
     MAX_MESSAGE_BYTES,
     Chunk,

@@ -1,7 +1,7 @@
 import pytest
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.stream.signals.channels import find_channel, pick_channels
 
 
@@ -31,7 +31,7 @@ def test_a_name_used_twice_is_chosen_by_number():
     names = ["Fpz-Cz", "EEG Fpz-Cz"]
     with pytest.raises(UserError, match="channels 1 and 2"):
         pick_channels(load_task("sleep"), names)
-    assert find_channel("2", names) == 1
+    assert find_channel(load_task("sleep"), "2", names) == 1
 
 
 def test_axes_are_found_in_any_order_and_spelling():

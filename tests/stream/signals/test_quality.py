@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy import signal as dsp
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.replay.sources import open_recordings
-from physiostream.replay.truth.intervals import window_truth
 from support.bad_signals import bad_eeg, bad_motion, hum
 from support.signals import chunk, label, simulated
 
@@ -47,7 +46,7 @@ def test_real_scored_windows_are_seldom_flagged(data, task, source):
     spec, scored = load_task(task), []
     for recording in open_recordings(source, spec):
         labels = label(task, recording.chunks(spec))
-        truth = window_truth(recording, spec, [one.window for one in labels])
+        truth = recording.window_truth(spec, [one.window for one in labels])
         scored += [one for one, true in zip(labels, truth, strict=True) if true]
     assert len(scored) > 200
     assert withheld(scored) <= 0.02

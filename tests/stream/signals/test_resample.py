@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.stream.messages.chunk import Chunk
-from physiostream.stream.offline import cut_windows
+from physiostream.training.data.cutting import cut_windows
 
 
 def served(wave, rate):

@@ -2,15 +2,15 @@
 
 import dataclasses
 
-import msgspec
 import numpy as np
 import pytest
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import load_task
+from physiostream.model.manifest import load_task
 from physiostream.stream.core import Core
-from physiostream.stream.windowing.windower import Limits, State, Windower
-from support.signals import assert_same, chunk, chunks, engine, label, simulated
+from physiostream.stream.windowing.quota import Limits
+from physiostream.stream.windowing.windower import Windower
+from support.signals import assert_same, chunk, chunks, engine, label, resume, saved, simulated
 
 NIGHT = simulated("sleep", 300)
 OTHER = simulated("sleep", 300, seed=1)
@@ -154,7 +154,7 @@ def test_after_an_idle_hour_the_grid_goes_on_with_fresh_context():
         (0, chunk("sleep", NIGHT[:, :7000])),
         (3601, chunk("sleep", NIGHT[:, 7000:], 7000)),
     ):
-        labels += [done.label for done in core.labeller.label(core.windower.push("s", piece, now))]
+        labels += [done.label for done in core.classifier.label(core.cut(piece, "s", now))]
     assert labels[2].status == "gap"
     assert_same(labels[3:], label("sleep", sleep(NIGHT[:, 9000:], 9000))[1:])
 
@@ -195,20 +195,18 @@ def test_streams_past_the_limit_are_refused_until_one_ends():
 
 @pytest.mark.parametrize("end", [True, False])
 def test_state_stays_flat_while_streams_come_and_go(end):
-    windower = Windower([load_task("sleep")], "sleep", Limits(idle_seconds=60, closed=100))
-    piece, sizes = chunk("sleep", NIGHT[:, :100], end=end), []
+    core, piece, sizes = Core([engine("sleep")]), chunk("sleep", NIGHT[:, :3100], end=end), []
+    core.windower = Windower([load_task("sleep")], "sleep", Limits(idle_seconds=60, closed=100))
     for number in range(6000):
-        windower.push(f"{number:05}", piece, now=number)
+        core.cut(piece, f"{number:05}", now=number)
         if number % 1000 == 999:
-            sizes.append(len(msgspec.msgpack.encode(windower.state())))
-    assert max(sizes) < 1.02 * sizes[0]
+            sizes.append(len(saved(core)))
+    assert max(sizes) < 1.02 * sizes[0] and len(core.labelling.tracks) < 100
 
 
 def test_a_model_with_another_hop_goes_on_under_new_ids():
-    task = load_task("sleep")
-    before = Windower([task], "sleep")
-    before.push("s", chunk("sleep", NIGHT[:, :7000]))
-    state = msgspec.msgpack.decode(msgspec.msgpack.encode(before.state()), type=State)
-    after = Windower([dataclasses.replace(task, hop=1500)], "sleep", state=state)
-    windows = after.push("s", chunk("sleep", NIGHT[:, 7000:11500], 7000))
+    core = Core([engine("sleep")])
+    core.push(chunk("sleep", NIGHT[:, :7000]))
+    resume(core, saved(core), [dataclasses.replace(load_task("sleep"), hop=1500)])
+    windows = [job.window for job in core.cut(chunk("sleep", NIGHT[:, 7000:11500], 7000))]
     assert [(one.recording, one.number) for one in windows] == [("default~1", 0), ("default~1", 1)]

@@ -3,7 +3,6 @@
 import signal
 import time
 from collections import defaultdict
-from contextlib import closing
 
 import numpy as np
 import pytest
@@ -115,14 +114,14 @@ def correct_some(client, ward, rng):
 def expected_outcomes(ward):
     """What the core gives with no broker: each recording whole, cut only where it was corrected."""
     edits, position = defaultdict(list), defaultdict(int)
-    with closing(Reader(ward.kafka)) as reader:
+    with Reader(ward.kafka) as reader:
         for place in {(ward.kafka.topic(d.topic), d.partition) for d in ward.devices}:
             mine = {
                 d.name
                 for d in ward.devices[:21]
                 if (ward.kafka.topic(d.topic), d.partition) == place
             }
-            for message in reader.read(*place, *reader.bounds(*place)):
+            for message in reader.read(*place, reader.held(*place)):
                 if (name := message.key().decode()) in mine:
                     if message.value().startswith(MAGIC):
                         edits[name].append((position[name], decode_edit(message.value())))
@@ -132,10 +131,10 @@ def expected_outcomes(ward):
     for device in ward.devices:
         core, at = Core([engine(task) for task in device.tasks]), 0
         for stop, edit in [*edits[device.name], (device.sent, None)]:
-            yield from core.labeller.label(core.windower.push(device.name, device.piece(at, stop)))
+            yield from core.classifier.label(core.cut(device.piece(at, stop), device.name))
             at = stop
             if edit:
-                core.windower.edit(device.name, edit)
+                core.edit(device.name, edit)
 
 
 @pytest.mark.kafka

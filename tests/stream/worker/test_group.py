@@ -3,15 +3,17 @@ import asyncio
 import pytest
 
 from physiostream.stream.kafka.topics import SETTINGS, create_topics
+from physiostream.stream.worker.checkpointer import Checkpointer
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.settings import Settings
+from physiostream.stream.worker.store import Store
 
 
 @pytest.mark.kafka
 def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
     async def scenario():
-        group = Group(Settings(kafka), [], embedded=False, hand_over=nothing, fail=failures.append)
-        await group.join()
+        group = Group(Settings(kafka), restore, embedded=False, fail=failures.append)
+        await group.join(nothing)
         try:
             while not group.ready and not failures:
                 assert (await group.fetch(0.01)).records == {}
@@ -26,6 +28,7 @@ def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
         pass
 
     failures = []
+    restore = Checkpointer(Settings(kafka), [], Store(kafka, 30), embedded=False).restore
     create_topics(kafka, SETTINGS, 1)
     asyncio.run(scenario())
     assert not failures

@@ -2,7 +2,6 @@
 
 import signal
 import socket
-from contextlib import closing
 
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -44,8 +43,7 @@ def test_buffers_context_and_corrections_survive_a_restart(kafka):
 @pytest.mark.kafka
 def test_a_model_upgrade_keeps_the_window_grid(kafka, tmp_path):
     bundle = load_bundle("sleep")
-    bundle.dictionary.atoms[0] = bundle.dictionary.atoms[1]
-    bundle.save(tmp_path / "newer")
+    bundle.changed(name="newer").save(tmp_path / "newer")
     with worker(kafka, *ONE) as old, Client(kafka) as client:
         labels = client.labels()
         client.send("bed", FIRST)
@@ -63,7 +61,7 @@ def test_a_model_upgrade_keeps_the_window_grid(kafka, tmp_path):
 @pytest.mark.kafka
 @pytest.mark.parametrize("refusing", ["labels", "eeg-state"])
 def test_nothing_is_committed_that_the_broker_refused(kafka, refusing):
-    with worker(kafka, *ONE) as running, Client(kafka) as client, closing(Reader(kafka)) as reader:
+    with worker(kafka, *ONE) as running, Client(kafka) as client, Reader(kafka) as reader:
         set_topic(kafka, refusing, {"max.message.bytes": "1"})
         client.send("bed", FIRST)
         assert running.process.wait(60) == 1

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from physiostream.training.evaluate.evaluation import READOUTS, Result
+from physiostream.training.evaluate.evaluation import READOUTS, ScoredRecording
 from physiostream.training.evaluate.report import accuracy_interval, calibration_error, summary
 
 
@@ -9,7 +9,7 @@ def result(subject, labels, surrogate=False, role=None):
     confidence = np.array([0.9 if label else np.nan for label in labels])
     by_readout = dict.fromkeys(READOUTS, labels)
     starts, truth = np.arange(len(labels)), ["a"] * len(labels)
-    return Result(subject, subject, surrogate, role, starts, truth, by_readout, confidence)
+    return ScoredRecording(subject, subject, surrogate, role, starts, truth, by_readout, confidence)
 
 
 def test_calibration_error_is_the_weighted_gap_between_confidence_and_accuracy():

@@ -9,7 +9,7 @@ from torch import nn
 from physiostream.model.nn.encoder import Encoder
 from physiostream.training.data.augmentations import Augment
 from physiostream.training.pretrain.losses import pair_head
-from physiostream.training.pretrain.pretexts import PRETEXTS, Batch, Heads
+from physiostream.training.pretrain.pretexts import PRETEXTS, Heads, PretextBatch
 from physiostream.training.tune.encoder import semitime_loss
 from support.lessons import corpus_of, recipe_with
 
@@ -62,7 +62,9 @@ def test_each_task_is_learnt_well_beyond_chance(name):
     corpus = tones()
 
     def loss():
-        return PRETEXTS[name](Batch(encoder, heads, corpus, torch.randperm(120)[:BATCH], *rest))
+        return PRETEXTS[name](
+            PretextBatch(encoder, heads, corpus, torch.randperm(120)[:BATCH], *rest)
+        )
 
     assert final_loss([encoder, heads], loss) < 0.8 * CHANCE[name]
 
@@ -79,7 +81,7 @@ def test_only_cross_prediction_depends_on_the_other_augmentation(name, learnt):
 
     def loss():
         rows = torch.randperm(120)[:BATCH]
-        return PRETEXTS[name](Batch(encoder, heads, corpus, rows, weak, strangers, plan))
+        return PRETEXTS[name](PretextBatch(encoder, heads, corpus, rows, weak, strangers, plan))
 
     assert (final_loss([encoder, heads], loss) < 0.85 * CHANCE[name]) == learnt
 
@@ -87,7 +89,7 @@ def test_only_cross_prediction_depends_on_the_other_augmentation(name, learnt):
 def test_the_papers_loss_reaches_every_branch_and_both_views():
     encoder, heads, *rest = parts()
     for _ in range(10):
-        batch = Batch(encoder, heads, tones(), torch.arange(0, 120, 8), *rest)
+        batch = PretextBatch(encoder, heads, tones(), torch.arange(0, 120, 8), *rest)
         (PRETEXTS["cross_prediction"](batch) + PRETEXTS["contextual_contrast"](batch)).backward()
     for view in (*encoder.time.branches, encoder.spectral):
         assert all(weight.grad.abs().sum() > 0 for weight in view.parameters() if weight.ndim > 1)

@@ -5,7 +5,7 @@ NOW = 1_800_000_000.0
 
 
 def ward_of(*labels, age=0.0, **options):
-    ward = Ward(**options)
+    ward = Ward({"seizure"}, **options)
     ward.add((record, NOW - age, 0) for record in labels)
     return ward
 

@@ -1,20 +1,42 @@
-"""Streams' corrections as the model applies them, fitted once for each revision."""
+"""A stream's corrections, and their fit: what the model applies, made once for each revision."""
 
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from hashlib import blake2b
 
+import msgspec
 import numpy as np
 
+from physiostream.model.engine import Engine
 from physiostream.model.personal import Personal
-from physiostream.stream.messages.edits import MAX_ATOMS, Corrections, PersonalAtom
+from physiostream.stream.messages.edits import Edit, PersonalAtom
 
-if TYPE_CHECKING:
-    from physiostream.model.engine import Engine
-
+MAX_ATOMS = 64
 # A fit takes about as much memory as the corrections that it is made from.
 CACHED_ATOMS = 2**19
+
+
+class Corrections(msgspec.Struct, frozen=True, cache_hash=True):
+    """One stream's atoms for one task, oldest first."""
+
+    stream: str
+    task: str
+    revision: str
+    atoms: tuple[PersonalAtom, ...]
+
+
+def apply_edit(held: Corrections | None, stream: str, edit: Edit) -> Corrections | None:
+    """Applying an edit twice is the same as once. Past the limit, the oldest atom goes."""
+    window = edit.atom.recording, edit.atom.window
+    kept = () if held is None or edit.action == "erase" else held.atoms
+    atoms = [atom for atom in kept if (atom.recording, atom.window) != window]
+    if edit.action == "correct":
+        atoms = [*atoms, edit.atom][-MAX_ATOMS:]
+    if not atoms:
+        return None
+    revision = blake2b(msgspec.msgpack.encode(atoms), digest_size=4).hexdigest()
+    return Corrections(stream, edit.task, revision, tuple(atoms))
 
 
 @dataclass(frozen=True)
@@ -40,7 +62,7 @@ class Fits:
     def __len__(self) -> int:
         return len(self._fits)
 
-    def of(self, engine: "Engine", corrections: Corrections) -> Fit | None:
+    def of(self, engine: Engine, corrections: Corrections) -> Fit | None:
         """Return None when no atom is of use to this model."""
         key = corrections.stream, engine.id
         fit = self._fits.get(key)
@@ -58,7 +80,7 @@ class Fits:
         return fit
 
 
-def _fit(engine: "Engine", corrections: Corrections) -> Fit | None:
+def _fit(engine: Engine, corrections: Corrections) -> Fit | None:
     classes, size, atoms = engine.task.classes, engine.signature_size, corrections.atoms
     places = [
         place

@@ -1,20 +1,19 @@
-"""One recording of one stream: which chunks are new, which are repeats, and when it restarts."""
+"""What has arrived of one recording: which chunks are new or repeated, and when it restarts."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 from physiostream.model.errors import UserError
 from physiostream.stream.messages.chunk import Chunk, Layout
-from physiostream.stream.windowing.routes import RATE_TOLERANCE, Route
-from physiostream.stream.windowing.track import Track, shape_of
+from physiostream.stream.windowing.routes import RATE_TOLERANCE
+from physiostream.stream.windowing.track import Track
 
 HEAD_BYTES = 512
 MAX_JUMP_SECONDS = 86_400
 
 
-class Feed(msgspec.Struct, array_like=True, gc=False):
+class Intake(msgspec.Struct, gc=False):
     stream: str
     name: str
     """The recording as the chunks name it."""
@@ -30,7 +29,7 @@ class Feed(msgspec.Struct, array_like=True, gc=False):
     last_time: float | None = None
     """The first sample's index and time, of the latest chunk."""
     superseded: tuple[float, float] | None = None
-    """The times that belong to the recordings before the last restart."""
+    """Chunks stamped within these times belong to the recordings before the last restart."""
     began: float | None = None
     head: bytes = b""
     """The first samples, to tell a restart from a repeat."""
@@ -66,26 +65,26 @@ class Feed(msgspec.Struct, array_like=True, gc=False):
         span, time = self.superseded, chunk.time
         return span is not None and time is not None and span[0] <= time < span[1]
 
-    def successor(self, chunk: Chunk, *, base: int) -> "Feed":
+    def successor(self, chunk: Chunk, *, base: int) -> "Intake":
         """The recording that `chunk` begins, under a derived name."""
         count = self.restarts + 1
-        feed = Feed(self.stream, self.name, f"{self.name}~{count}", chunk.layout, count, base)
+        intake = Intake(self.stream, self.name, f"{self.name}~{count}", chunk.layout, count, base)
         earliest = self.superseded[0] if self.superseded else self.began
         if earliest is not None and chunk.time is not None:
-            feed.superseded = (earliest, chunk.time)
+            intake.superseded = (earliest, chunk.time)
         if base:
-            feed.head = self.head
-        return feed
+            intake.head = self.head
+        return intake
 
-    def fit_tracks(self, routes: Sequence[Route]) -> None:
-        """Give each route a track. No window may mix the samples of different channels."""
-        for route in routes:
-            track = self.tracks.get(route.name)
-            if track is None:
-                self.tracks[route.name] = Track(route.signal, shape_of(route.grid.task))
-            elif track.signal != route.signal:
-                track.signal = route.signal
-                track.forget()
+    def note(self, chunk: Chunk, width: int) -> None:
+        """Take in where a chunk lies. `width` is the bytes in one sample of all its channels."""
+        index, data = chunk.index, chunk.data
+        if index < HEAD_BYTES and len(self.head) == index * width:
+            self.head += data[: HEAD_BYTES - len(self.head)]
+        if (stop := index + len(data) // width) > self.next:
+            self.next = stop
+            if chunk.time is not None or self.last_time is None:
+                self.last_index, self.last_time = index, chunk.time
 
     @property
     def origin(self) -> float | None:

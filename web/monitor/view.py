@@ -5,11 +5,12 @@ from collections import OrderedDict
 from typing import Any
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import DEFAULT_TASKS, Task
+from physiostream.model.task import Task
 from physiostream.stream.kafka.subscription import Repeats
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Correction, Label
-from physiostream.web.monitor.signal import Signal
+from physiostream.stream.signals.kinds import kinds
+from physiostream.web.monitor.samples import SampleRing
 from physiostream.web.monitor.ward import continues, state
 
 MAX_LABELS = 4000
@@ -21,7 +22,7 @@ _Place = tuple[int, int]
 """The partition and offset of a record on `feedback`."""
 
 
-class History:
+class StreamView:
     def __init__(self, name: str, task: Task | None) -> None:
         self._name, self._task = name, task
         self._epoch = secrets.token_hex(4)
@@ -29,7 +30,7 @@ class History:
         self._labels: OrderedDict[int, Label] = OrderedDict()
         self._repeats = Repeats()
         self._classes = dict.fromkeys(task.classes if task else ())
-        self._signals: OrderedDict[str, Signal] = OrderedDict()
+        self._signals: OrderedDict[str, SampleRing] = OrderedDict()
         self._corrections: OrderedDict[_Place, tuple[float, Correction]] = OrderedDict()
         self._refusals: OrderedDict[_Place, str] = OrderedDict()
 
@@ -46,12 +47,12 @@ class History:
         _put(self._labels, label.window, label, MAX_LABELS)
 
     def wants(self, chunk: Chunk, topic: str) -> bool:
-        return self._name in (chunk.layout.tasks or (DEFAULT_TASKS[topic],))
+        return self._name in (chunk.layout.tasks or (kinds()[topic].default_task,))
 
     def add_chunk(self, chunk: Chunk) -> None:
         held = self._signals.get(chunk.recording)
         try:
-            signal = held.push(chunk) if held else Signal(chunk, self._task)
+            signal = held.push(chunk) if held else SampleRing(chunk, self._task)
         except UserError:
             return  # The worker refuses such a chunk too, and says why on `rejected`.
         _put(self._signals, chunk.recording, signal, MAX_SIGNALS)
@@ -66,7 +67,7 @@ class History:
     def add_refusal(self, place: _Place, reason: str) -> None:
         _put(self._refusals, place, reason, MAX_CORRECTIONS)
 
-    def view(
+    def describe(
         self, *, epoch: str = "", after: int = -1, window: int | None = None
     ) -> dict[str, Any]:
         """The timeline past `after`, and one window in full: the latest, unless one is named."""
@@ -95,7 +96,7 @@ class History:
     def _latest(self) -> Label | None:
         return next(reversed(self._labels.values()), None)
 
-    def _signal_of(self, label: Label | None) -> tuple[Signal | None, float | None]:
+    def _signal_of(self, label: Label | None) -> tuple[SampleRing | None, float | None]:
         if label is None:
             return None, None
         signal = next(filter(None, map(self._signals.get, names_in_chunks(label))), None)

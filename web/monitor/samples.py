@@ -2,16 +2,16 @@
 
 import base64
 import math
-import warnings
 from typing import Any
 
 import numpy as np
 
 from physiostream.model.task import Floats, Task
-from physiostream.stream.messages.chunk import Chunk, Layout
+from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Label
-from physiostream.stream.windowing.feed import HEAD_BYTES, Feed
-from physiostream.stream.windowing.routes import find_routes
+from physiostream.stream.signals.spectrum import spectrogram
+from physiostream.stream.windowing.intake import Intake
+from physiostream.stream.windowing.routes import route_for
 
 MAX_VALUES = 4_000_000
 """16 MB: eleven hours of one channel at 100 Hz."""
@@ -20,57 +20,57 @@ TRACE_POINTS = 4000
 COLUMNS = 480
 TOP_HZ = 30.0
 RANGE_DB = 40.0
-_SEGMENTS = 4
+_FRAME_SECONDS = 2.56
+_DIMMEST_PEAK_DB = -33.0
 
 
-class Signal:
+class SampleRing:
     """A ring of samples, addressed by the device's index. What never came is NaN."""
 
     def __init__(self, chunk: Chunk, task: Task | None, *, restarted: bool = False) -> None:
         """With no `task`, as for a user's own model, the first few channels are kept as sent."""
         layout = chunk.layout
         self._task = task
-        self._feed = Feed("", chunk.recording, chunk.recording, layout)
+        self._intake = Intake("", chunk.recording, chunk.recording, layout)
         self._restarted = restarted
         self._columns = list(range(min(len(layout.channels), MAX_CHANNELS)))
         self._factors: Floats | float = 1.0
         self.units = layout.units[:MAX_CHANNELS]
         if task:
-            alone = Layout(layout.rate, layout.unit, layout.channels)
-            (route,) = find_routes({task.name: task}, task.name, alone)
+            route = route_for(task, layout)
             self._columns, self.units = route.columns, task.units
-            self._factors = 1.0 if route.factors is None else route.factors
+            self._factors = route.factors
         self.rate = layout.rate
         self.channels = [layout.channels[at] for at in self._columns]
         self._ring = np.empty((MAX_VALUES // len(self._columns), len(self._columns)), np.float32)
-        self._first = self._feed.next = chunk.index
+        self._first = self._intake.next = chunk.index
         self._write(chunk)
 
-    def push(self, chunk: Chunk) -> "Signal":
+    def push(self, chunk: Chunk) -> "SampleRing":
         """Return the signal that holds `chunk`: a new one after a restart or another montage."""
-        verdict, layout = self._feed.judge(chunk), self._feed.layout
+        verdict, layout = self._intake.judge(chunk), self._intake.layout
         if verdict in ("restarts", "changes rate"):
-            return Signal(chunk, self._task, restarted=True)
-        if chunk.index + chunk.length <= self._feed.next:
+            return SampleRing(chunk, self._task, restarted=True)
+        if chunk.index + chunk.length <= self._intake.next:
             return self
         if (chunk.layout.channels, chunk.layout.unit) != (layout.channels, layout.unit):
-            return Signal(chunk, self._task, restarted=self._restarted)
+            return SampleRing(chunk, self._task, restarted=self._restarted)
         self._write(chunk)
         return self
 
     @property
     def seconds(self) -> float:
         """Where the samples end."""
-        return self._feed.next / self.rate
+        return self._intake.next / self.rate
 
     def shift(self, label: Label) -> float | None:
         """Seconds from the label's scale to this one; None when they cannot be lined up."""
-        if label.recording == self._feed.name and not self._restarted:
+        if label.recording == self._intake.name and not self._restarted:
             return 0.0
         # A derived recording may begin at any index, so only the clock tells where.
-        if label.time is None or self._feed.origin is None:
+        if label.time is None or self._intake.origin is None:
             return None
-        return label.time - label.end - self._feed.origin
+        return label.time - label.end - self._intake.origin
 
     def trace(self, start: float, end: float, shift: float = 0.0) -> dict[str, Any]:
         """Samples between two times. Thinning keeps the extremes, so no spike is lost."""
@@ -94,64 +94,48 @@ class Signal:
 
     def spectrogram(self, start: float, end: float, shift: float = 0.0) -> dict[str, Any]:
         """Columns of bytes, low frequencies first: 1 to 255 spans `RANGE_DB`, and 0 is no data."""
-        size = 2 ** max(3, round(math.log2(2 * self.rate)))
         # Columns on a fixed grid stay the same while the view slides.
         step = 2.0 ** math.ceil(math.log2(max(end - start, 1) / COLUMNS))
-        edges = np.arange(math.floor(start / step), math.ceil(end / step)) * step
+        first = math.floor(start / step)
+        edges = np.arange(first, max(math.ceil(end / step), first + 1) + 1) * step
         alike = [at for at, unit in enumerate(self.units) if unit == self.units[0]]
-        affordable = MAX_VALUES // (COLUMNS * size * len(self.units))
-        segments = max(1, min(_SEGMENTS, affordable, int(2 * step * self.rate / size)))
-        centres = edges[:, None] + shift + (np.arange(segments) + 0.5) * step / segments
-        bins = min(size // 2, round(TOP_HZ * size / self.rate))
-        power = np.empty((len(edges), bins))
-        block = max(1, MAX_VALUES // (8 * size * segments * len(self.units)))
-        for at in range(0, len(edges), block):
-            firsts = (centres[at : at + block] * self.rate).astype(np.int64) - size // 2
-            pieces = self._at(firsts[..., None] + np.arange(size))[..., alike]
-            power[at : at + block] = _power(pieces)[:, 1 : bins + 1]
+        bin_hz, decibels = spectrogram(
+            lambda low, high: self._at(np.arange(low, high))[:, alike].T,
+            self.rate,
+            edges + shift,
+            frame_s=_FRAME_SECONDS,
+            top_hz=TOP_HZ,
+        )
         return {
-            "start": math.floor(start / step) * step,
+            "start": first * step,
             "step": step,
-            "bins": bins,
-            "binHz": self.rate / size,
+            "bins": decibels.shape[1],
+            "binHz": bin_hz,
             "rangeDb": RANGE_DB,
-            "levels": base64.b64encode(_levels(power).tobytes()).decode(),
+            "levels": base64.b64encode(_levels(decibels).tobytes()).decode(),
         }
 
     def _write(self, chunk: Chunk) -> None:
-        feed, room = self._feed, len(self._ring)
-        stop = chunk.index + chunk.length
-        if chunk.index == 0 and not feed.head:
-            feed.head = chunk.data[:HEAD_BYTES]
-        if chunk.index > feed.next:
-            self._ring[np.arange(max(feed.next, chunk.index - room), chunk.index) % room] = np.nan
-        fresh = max(chunk.index, feed.next)
+        held_to, room = self._intake.next, len(self._ring)
+        stop, fresh = chunk.index + chunk.length, max(chunk.index, held_to)
+        self._ring[np.arange(max(held_to, chunk.index - room), fresh) % room] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
             values = chunk.samples.T[fresh - chunk.index :, self._columns] * self._factors
         self._ring[np.arange(fresh, stop) % room] = values
-        feed.next, self._first = stop, max(self._first, stop - room)
-        if chunk.time is not None or feed.last_time is None:
-            feed.last_index, feed.last_time = chunk.index, chunk.time
+        self._first = max(self._first, stop - room)
+        self._intake.note(chunk, 4 * len(chunk.layout.channels))
 
     def _at(self, indices: np.ndarray[Any, Any]) -> Floats:
         values: Floats = self._ring[indices % len(self._ring)]
-        values[(indices < self._first) | (indices >= self._feed.next)] = np.nan
+        values[(indices < self._first) | (indices >= self._intake.next)] = np.nan
         return values
 
 
-def _power(pieces: Floats) -> np.ndarray[Any, Any]:
-    """(columns, segments, samples, channels) to (columns, bins), by Welch's method."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        tapered = (pieces - pieces.mean(2, keepdims=True)) * np.hanning(pieces.shape[2])[:, None]
-        return np.asarray(np.nanmean(np.square(np.abs(np.fft.rfft(tapered, axis=2))).sum(3), 1))
-
-
-def _levels(power: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    known = np.isfinite(power)
-    levels = np.zeros(power.shape, np.uint8)
+def _levels(decibels: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    known = np.isfinite(decibels)
+    levels = np.zeros(decibels.shape, np.uint8)
     if known.any():
-        decibels = 10 * np.log10(power[known] + 1e-12)
         # The floor keeps a flat line dark instead of stretching it over the colours.
-        top = max(float(np.percentile(decibels, 99.5)), 0.0)
-        levels[known] = np.clip(255 + (decibels - top) * 254 / RANGE_DB, 1, 255)
+        top = max(float(np.percentile(decibels[known], 99.5)), _DIMMEST_PEAK_DB)
+        levels[known] = np.clip(255 + (decibels[known] - top) * 254 / RANGE_DB, 1, 255)
     return levels

@@ -1,0 +1,49 @@
+"""What makes one kind of signal. Each module in `kinds/` holds one such record, as `KIND`."""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from physiostream.model.task import Floats, Task
+from physiostream.stream.signals.quality import Findings
+from physiostream.stream.signals.simulation import Simulation
+
+
+class Unit(NamedTuple):
+    quantity: str
+    size: float
+    """In any one unit of that quantity, the same for all of its units."""
+    spellings: tuple[str, ...] = ()
+    """Other ways to write it, in lower case and without spaces."""
+
+
+def words_of(name: str) -> list[str]:
+    """Split a channel's name in lower case, leaving out what stands in brackets."""
+    return re.findall(r"[^\W_]+", re.sub(r"[(\[].*?[)\]]", "", name.lower()))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kind:
+    topic: str
+    default_task: str
+    """For chunks that name no task."""
+    units: Mapping[str, Unit]
+    checks: str
+    """What a task's `checks` says in order to get `inspect`, and not just the basic checks."""
+    inspect: Callable[[Floats, int, float, Task], Findings]
+    """Given (windows, channels, margin + n) samples, the margin, their rate and the task, it
+    cleans the samples in place, and returns what is wrong with each window."""
+    simulate: Callable[[Task], Simulation]
+    channel_key: Callable[[str], str] = lambda name: "".join(words_of(name))
+    """Reduces a channel's name to what it measures, so that its spellings match."""
+    is_foreign: Callable[[str], bool] = lambda name: False
+    """Whether a channel is named as another signal, and so is never taken unasked."""
+    axes: tuple[str, ...] = ()
+    """Its channels in their usual order, if it has fixed ones."""
+    device_types: tuple[str, ...] = ()
+    """What LSL and MNE call such a signal, in lower case."""
+    top_hz: float = 30.0
+    """How far up a spectrogram is worth showing."""
+    stamp_jitter_s: float = 0.05
+    """Time stamps that stay this close to an even grid are taken to belong to even samples."""

@@ -1,0 +1,26 @@
+"""What windowing hands to labelling."""
+
+import msgspec
+
+from physiostream.stream.windowing.grid import Grid
+
+
+class Window(msgspec.Struct, gc=False):
+    """A window's raw samples; or, with none, a run of `count` wholly missing windows."""
+
+    stream: str
+    recording: str
+    grid: Grid
+    number: int
+    count: int
+    raw: bytes
+    origin: float | None
+    """The Unix time of the recording's sample 0."""
+
+
+class TrackEnd(msgspec.Struct, gc=False):
+    """Any later window of this track does not follow on from the earlier ones."""
+
+    stream: str
+    recording: str
+    task: str

@@ -1,0 +1,125 @@
+"""The commit order, with the real Faust agents and stand-ins for Kafka."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.errors import CommitFailedError, RequestTimedOutError
+
+from physiostream.model.errors import UserError
+from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.labelling.classifier import Classifier
+from physiostream.stream.messages.chunk import encode_binary
+from physiostream.stream.worker.checkpoint import decode_checkpoint
+from physiostream.stream.worker.checkpointer import Checkpointer
+from physiostream.stream.worker.group import Fetched
+from physiostream.stream.worker.health import Metrics
+from physiostream.stream.worker.pipeline import Pipeline
+from physiostream.stream.worker.settings import Settings
+from support.signals import chunks, engine, simulated
+
+PLACE = TopicPartition("eeg", 0)
+
+
+class Broker:
+    """Stands in for the group, the producer and the state topic, and notes what is asked of it."""
+
+    def __init__(self, **failures):
+        self.calls, self.failures, self.checkpoints = [], failures, {b"old": None}
+        self.generation, self.partitions = 0, {}
+        self.writer = SimpleNamespace(
+            send=lambda topic, *_: self.note(topic),
+            check=lambda: None,
+            flush=lambda: self.note("acknowledged"),
+        )
+        pieces = chunks("sleep", simulated("sleep", 70), 1000)
+        self.unread = [
+            SimpleNamespace(
+                key=b"bed", value=encode_binary(each), offset=at, timestamp=0, timestamp_type=1
+            )
+            for at, each in enumerate(pieces)
+        ]
+
+    def note(self, call):
+        if call in self.failures:
+            raise self.failures[call]
+        self.calls.append(call)
+
+    async def join(self, hand_over):
+        pass
+
+    async def fetch(self, timeout):
+        records, self.unread = self.unread, []
+        await asyncio.sleep(0 if records else 3600)
+        return Fetched(0, {PLACE: records})
+
+    async def commit(self, offsets):
+        self.note("commit")
+        self.committed = offsets[PLACE]
+
+    def load(self, *_):
+        return None, [b"old"]
+
+    def write(self, name, partition, blob):
+        self.note("checkpoint")
+        self.checkpoints[b"new"] = decode_checkpoint(bytes(blob))
+        return [b"new"]
+
+    def delete(self, name, partition, keys):
+        for key in keys:
+            del self.checkpoints[key]
+
+    def flush(self):
+        self.note("stored")
+
+
+def serve(broker):
+    """Label the broker's records, and hand over. Return what stopped the pipeline, if anything."""
+
+    async def scenario():
+        settings, classifier = Settings(Kafka("127.0.0.1:1", "")), Classifier([engine("sleep")])
+        checkpointer = Checkpointer(settings, classifier.tasks, broker, embedded=False)
+        broker.partitions = {PLACE: checkpointer._restore(None, PLACE, None)}
+        failed = asyncio.Future()
+        parts = {"group": broker, "checkpointer": checkpointer, "writer": broker.writer}
+        pipeline = Pipeline(settings, classifier, Metrics(), **parts, fail=failed.set_result)
+        await pipeline.start()
+        fetching = asyncio.create_task(pipeline.fetch())
+        while "labels" not in broker.calls:
+            await asyncio.sleep(0.001)
+        handing_over = asyncio.create_task(pipeline.hand_over())
+        await asyncio.wait([handing_over, failed], return_when=asyncio.FIRST_COMPLETED)
+        fetching.cancel()
+        await pipeline.app.stop()
+        return failed.result() if failed.done() else None
+
+    return asyncio.run(scenario())
+
+
+def test_labels_are_acknowledged_then_the_checkpoint_and_only_then_is_the_offset_committed():
+    broker = Broker()
+    assert serve(broker) is None
+    steps = [call for call in broker.calls if call not in ("history", "events", "recordings")]
+    assert steps[:6] == ["labels", "labels", "acknowledged", "checkpoint", "stored", "commit"]
+    (checkpoint,) = broker.checkpoints.values()
+    assert broker.committed == checkpoint.offset == 7
+    assert checkpoint.labelling.tracks["bed", "default", "sleep"].context
+
+
+@pytest.mark.parametrize("refused", ["acknowledged", "stored"])
+def test_nothing_is_committed_or_deleted_after_a_refusal(refused):
+    refusal = UserError("refused")
+    broker = Broker(**{refused: refusal})
+    assert serve(broker) is refusal
+    assert "commit" not in broker.calls and b"old" in broker.checkpoints
+
+
+@pytest.mark.parametrize(
+    ("failure", "kept"),
+    [(TimeoutError(), b"new"), (RequestTimedOutError(), b"new"), (CommitFailedError(), b"old")],
+)
+def test_a_commit_that_may_have_landed_keeps_the_checkpoint_that_reaches_it(failure, kept):
+    broker = Broker(commit=failure)
+    assert serve(broker) is None
+    assert list(broker.checkpoints) == [kept]
