@@ -15,6 +15,7 @@ from physiostream.cli.source_options import (
     task_from,
 )
 from physiostream.model.bundle import load_bundle
+from physiostream.model.device import require_extra
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import MANIFEST
 from physiostream.model.task import Task
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    require_extra("`enroll`")
     task = _with_classes(task_from(args), args.new_class)
     label = None if args.label is None else class_of(args.label, task.classes)
     if args.label is not None and label is None:

@@ -10,11 +10,13 @@ import orjson
 from physiostream.cli.options import positive
 from physiostream.cli.recipe_options import add_data_options, recipe_from
 from physiostream.model.bundle import load_bundle
-from physiostream.model.device import require_torch
+from physiostream.model.device import require_extra
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import find_bundle, load_task, read_manifest
 from physiostream.training.data.listing import list_recordings
 from physiostream.training.data.splits import FOLDS, matching
+from physiostream.training.evaluate import report
+from physiostream.training.evaluate.evaluation import Conditions, evaluate, role_of
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +65,6 @@ def run(args: argparse.Namespace) -> None:
         base = {**training.get("recipe", {}), "task": asdict(load_task(args.model))}
     recipe = recipe_from(args, base)
 
-    # scikit-learn takes long to import, so a mistake in the options is reported before it.
-    from physiostream.training.evaluate import report
-    from physiostream.training.evaluate.evaluation import Conditions, evaluate, role_of
-
     try:
         entries = list_recordings(recipe, every_channel=False)
     except UserError as error:
@@ -74,7 +72,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"{error}{hint}") from None
     conditions, results = Conditions(args.start, args.rotate), []
     if args.folds:
-        require_torch("training for --folds")
+        require_extra("training for --folds")
         from physiostream.model.nn.cuda import pick_device
         from physiostream.training.jobs import fold_bundles
 

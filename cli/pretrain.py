@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from physiostream.cli.recipe_options import add_recipe_options, free_folder, recipe_from
-from physiostream.model.device import require_torch
+from physiostream.model.device import require_extra
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    require_torch("`pretrain`")
+    require_extra("`pretrain`")
     recipe = recipe_from(args, args.task)
 
     from physiostream.model.nn.cuda import pick_device

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from physiostream.cli.recipe_options import add_recipe_options, free_folder, recipe_from
-from physiostream.model.device import require_torch
+from physiostream.model.device import require_extra
 from physiostream.model.manifest import MANIFEST
 from physiostream.training.recipe import Mode
 
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    require_torch("`train`")
+    require_extra("`train`")
     given = {"mode": args.mode, "label_fraction": args.label_fraction}
     settings = [f"tune.{name}={value!r}" for name, value in given.items() if value is not None]
     if args.encoder == "none":

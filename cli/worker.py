@@ -10,7 +10,7 @@ from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
 
 from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
-from physiostream.model.device import DEVICES, INSTALL_TORCH, has_nvidia_gpu, has_torch
+from physiostream.model.device import DEVICES, INSTALL_EXTRA, has_nvidia_gpu, has_torch
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task, shipped_tasks
@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> None:
     from physiostream.stream.worker.run import run_worker
 
     if args.device == "auto" and not has_torch() and has_nvidia_gpu():
-        log.warning("There is an NVIDIA GPU here. To use it, %s", INSTALL_TORCH)
+        log.warning("There is an NVIDIA GPU here. To use it, %s", INSTALL_EXTRA)
     engines = [Engine(model, args.device) for model in models]
     log.info("Serving %s", ", ".join(f"{engine.id} on {engine.device}" for engine in engines))
     classifier = Classifier(engines, evidence=args.evidence, embeddings=args.embeddings)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from physiostream.model.architecture import Architecture
-from physiostream.model.device import require_torch
+from physiostream.model.device import require_extra
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import MANIFEST, VERSION, find_bundle, read_manifest, task_of
 from physiostream.model.task import Floats, Task
@@ -110,7 +110,7 @@ def load_bundle(model: str | Path) -> Bundle:
             f"{folder} is not a whole bundle ({cause}): copy or train it again"
         ) from None
     if manifest["version"] == 1:
-        require_torch(f"{folder} has bundle format 1, and converting it")
+        require_extra(f"{folder} has bundle format 1, and converting it")
         from physiostream.model.nn.export import export_graphs
         from physiostream.model.nn.network import Network
 

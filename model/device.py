@@ -7,17 +7,17 @@ from importlib.util import find_spec
 from physiostream.model.errors import UserError
 
 DEVICES = ("auto", "cpu", "cuda")
-INSTALL_TORCH = "install physiostream's `torch` extra, as with pip install '.[torch]'"
+INSTALL_EXTRA = "install physiostream's `torch` extra, as with pip install '.[torch]'"
 
 
 def has_torch() -> bool:
     return find_spec("torch") is not None
 
 
-def require_torch(purpose: str) -> None:
-    """Raise unless the `torch` extra is installed, with the exporter that saves a bundle."""
-    if not (has_torch() and find_spec("onnxscript")):
-        raise UserError(f"{purpose} needs PyTorch and its ONNX exporter: {INSTALL_TORCH}")
+def require_extra(purpose: str) -> None:
+    """Raise unless all of the `torch` extra is installed."""
+    if missing := [name for name in ("torch", "onnxscript", "sklearn") if not find_spec(name)]:
+        raise UserError(f"{purpose} needs {', '.join(missing)}: {INSTALL_EXTRA}")
 
 
 def has_nvidia_gpu() -> bool:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from physiostream.model.arrays import unit_rows
 from physiostream.model.bundle import Bundle, load_bundle
 from physiostream.model.cpu import CpuRunner
-from physiostream.model.device import DEVICES, INSTALL_TORCH, has_nvidia_gpu, has_torch
+from physiostream.model.device import DEVICES, INSTALL_EXTRA, has_nvidia_gpu, has_torch
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 
@@ -96,7 +96,7 @@ class Engine:
     def _proven_gpu_runner(self) -> Runner:
         """Warm the GPU up. A card that torch has no kernels for, or a full one, fails here."""
         if not has_torch():
-            raise UserError(f"it needs PyTorch: {INSTALL_TORCH}")
+            raise UserError(f"it needs PyTorch: {INSTALL_EXTRA}")
         from physiostream.model.nn.cuda import CudaRunner, Gpu
 
         runner, random = CudaRunner(self.bundle, Gpu()), np.random.default_rng(0)

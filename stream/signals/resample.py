@@ -1,4 +1,4 @@
-"""Resampling of whole batches of windows, as one sparse matrix product.
+"""Resampling of whole batches of windows, as matrix products.
 
 The filter's state is the margin: the samples carried over from before each window. At the window's
 end it mirrors the signal instead of looking ahead, so resampling delays no label.
@@ -7,9 +7,9 @@ end it mirrors the signal instead of looking ahead, so resampling delays no labe
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
 
@@ -17,6 +17,8 @@ _KAISER_BETA = 6.0
 _OVERSAMPLING = 8
 # Zero crossings on each side of the filter.
 _REACH = 10
+# Output samples that share one small dense matrix.
+_BLOCK = 16
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,18 @@ def resample(samples: Floats, *, margin: int, length: int) -> Floats:
     pooled = max(1, (size - margin) // (length * _OVERSAMPLING))
     if pooled > 1:
         rows = rows[:, size % pooled :].reshape(len(rows), -1, pooled).mean(2)
-    result: Floats = _filter(size, margin, length, pooled) @ np.ascontiguousarray(rows.T)
-    return np.ascontiguousarray(result.T).reshape(*shape, length)
+    firsts, weights = _filter(size, margin, length, pooled)
+    spans = np.lib.stride_tricks.sliding_window_view(rows, weights.shape[1], 1)[:, firsts]
+    blocks = (spans.swapaxes(0, 1) @ weights).swapaxes(0, 1)
+    return np.asarray(blocks.reshape(*shape, -1)[..., :length], order="C")
 
 
 @lru_cache(maxsize=32)
-def _filter(size: int, margin: int, length: int, pooled: int) -> Any:
-    """A Kaiser-windowed sinc around each output sample, of unit gain at 0 Hz."""
-    # SciPy takes a tenth of a second to import, which a signal at the task's rate need not pay.
-    from scipy import sparse
+def _filter(size: int, margin: int, length: int, pooled: int) -> tuple[NDArray[np.intp], Floats]:
+    """A Kaiser-windowed sinc around each output sample, of unit gain at 0 Hz.
 
+    Return the first input sample of each block of outputs, and (blocks, span, outputs) weights.
+    """
     step = (size - margin) / length / pooled
     centres = (margin - size % pooled - (pooled - 1) / 2) / pooled + step * np.arange(length)
     stretch = max(1.0, step)
@@ -68,5 +72,10 @@ def _filter(size: int, margin: int, length: int, pooled: int) -> Any:
     weights /= weights.sum(1, keepdims=True)
     last = size // pooled - 1
     mirrored = np.clip(last - np.abs(last - taps), 0, last)
-    where = np.repeat(np.arange(length), taps.shape[1]), mirrored.ravel()
-    return sparse.csr_array((weights.ravel().astype(np.float32), where), shape=(length, last + 1))
+    block, place = np.divmod(np.arange(length)[:, None], _BLOCK)
+    firsts = np.minimum.reduceat(mirrored.min(1), np.arange(0, length, _BLOCK))
+    span = int((mirrored - firsts[block]).max()) + 1
+    firsts = np.minimum(firsts, last + 1 - span)
+    dense = np.zeros((len(firsts), span, _BLOCK), np.float32)
+    np.add.at(dense, (block, mirrored - firsts[block], place), weights.astype(np.float32))
+    return firsts, dense

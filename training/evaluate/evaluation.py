@@ -3,15 +3,15 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
-from sklearn.linear_model import LogisticRegression
-from sklearn.svm import SVC
 from tqdm import tqdm
 
 from physiostream.model.bundle import Bundle
+from physiostream.model.device import INSTALL_EXTRA
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
@@ -71,14 +71,13 @@ def evaluate(
     """Score `subjects`. The probes learn from the model's training subjects among `entries`."""
     engine, rng = Engine(bundle, device), np.random.default_rng(0)
     taught = [each for each in entries if role_of(bundle, each.subject) == "training"]
-    points, classes = _probe_data(bundle, engine, taught, rng)
-    probes = [kind.fit(points, classes) for kind in (LogisticRegression(C=10, max_iter=500), SVC())]
+    probes = _probes(bundle, engine, taught, rng)
     results = []
     chosen = [entry for entry in entries if entry.subject in subjects]
     for entry in tqdm(chosen, "labelling", unit="recording", disable=None):
         served = _serve(engine, entry, conditions, rng)
         labels = {READOUTS[0]: served.labels}
-        for name, probe in zip(READOUTS[1:], probes, strict=True):
+        for name, probe in probes.items():
             guesses = iter(probe.predict(served.embeddings).tolist() if any(served.labels) else [])
             labels[name] = [label and next(guesses) for label in served.labels]
         about = (
@@ -129,7 +128,8 @@ def _serve(
 
 
 def _rotated(chunks: Iterator[Chunk], rng: np.random.Generator) -> Iterator[Chunk]:
-    turn = Rotation.random(None, rng).as_matrix()
+    turn = np.linalg.qr(rng.standard_normal((3, 3)))[0] * rng.choice([-1, 1], 3)
+    turn *= np.linalg.det(turn)
     for chunk in chunks:
         if len(chunk.layout.channels) % 3:
             raise UserError("--rotate needs channels in threes, such as x y z")
@@ -137,6 +137,20 @@ def _rotated(chunks: Iterator[Chunk], rng: np.random.Generator) -> Iterator[Chun
             (np.frombuffer(chunk.data, "<f4").reshape(-1, 3) @ turn).astype("<f4").tobytes()
         )
         yield chunk
+
+
+def _probes(
+    bundle: Bundle, engine: Engine, entries: Sequence[Listed], rng: np.random.Generator
+) -> dict[str, Any]:
+    if not find_spec("sklearn"):
+        log.info("For a linear probe and an SVM beside ANCR, %s", INSTALL_EXTRA)
+        return {}
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.svm import SVC
+
+    points, classes = _probe_data(bundle, engine, entries, rng)
+    fitted = (kind.fit(points, classes) for kind in (LogisticRegression(C=10, max_iter=500), SVC()))
+    return dict(zip(READOUTS[1:], fitted, strict=True))
 
 
 def _probe_data(

@@ -59,7 +59,7 @@ def summary(
         "notes": _notes(results),
         "classes": list(classes),
         "recordings": len(results),
-        "readouts": {name: _figures(total(results, classes, name)) for name in READOUTS},
+        "readouts": {name: _figures(total(results, classes, name)) for name in results[0].labels},
         "accuracy_interval": interval,
         "interval_over": unit,
         "calibration_error": calibration_error(confidence, _right(results)),

@@ -89,7 +89,7 @@ class StreamSampler:
         self.often = corpus.weights(rows[self.places], balance).cumsum(0)
 
     def stream(self) -> tuple[Tensor, int]:
-        """Return the places of one stream's windows, and how many of them open it as `lead_class`."""
+        """Return the places of one stream's windows, and how many open it as `lead_class`."""
         pieces = int(torch.randint(self.plan.splice, ())) + 1
         stretches = [self._stretch(int(each)) for each in draw(self.places, self.often, pieces)]
         places = torch.cat(stretches)
