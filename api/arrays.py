@@ -35,6 +35,8 @@ def array_recording(
     if choice.rate is None:
         raise UserError("an array does not tell its rate: pass `rate` in Hz")
     names = list(channels or choice.task.channels)
+    if choice.task.every_channel and not channels and np.ndim(samples) == 2:
+        names = [str(n + 1) for n in range(min(np.shape(samples)))]
     rows = as_rows(samples, len(names))
     picked = choice.pick(names)
     signal = _signal(rows[list(picked)], [names[n] for n in picked], choice.rate, choice, time)

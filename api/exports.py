@@ -1,4 +1,4 @@
-"""Labels as files that other programs read: tables, EDF+ annotations and BIDS events."""
+"""Labels as files for other programs: tables, EDF+ annotations, and BIDS or SzCORE events."""
 
 import contextlib
 import csv
@@ -19,11 +19,23 @@ from physiostream.replay.recording import Recording
 from physiostream.replay.truth.label_files import WRITER
 from physiostream.stream.messages.records import Label
 
-SUFFIXES = {"table": ".txt", "jsonl": ".jsonl", "csv": ".csv", "edf": ".edf", "bids": ".tsv"}
+SUFFIXES = {
+    "table": ".txt",
+    "jsonl": ".jsonl",
+    "csv": ".csv",
+    "edf": ".edf",
+    "bids": ".tsv",
+    "szcore": ".tsv",
+}
 
 _BIDS_COLUMNS = ("onset", "duration", "trial_type", "status", "confidence", "model")
+_SZCORE_COLUMNS = (
+    *("onset", "duration", "eventType", "confidence", "channels", "dateTime", "recordingDuration"),
+    # SzCORE's readers go by name. This last column tells a model's events from a scorer's.
+    "model",
+)
 _OUR_TEXT = re.compile(
-    rb'id,stream,recording,|\{"id":|stream +task +window |' + "\t".join(_BIDS_COLUMNS).encode()
+    rb'id,stream,recording,|\{"id":|stream +task +window |' + rb"onset\tduration\t[^\n]*\tmodel\b"
 )
 
 
@@ -33,7 +45,7 @@ def format_of(path: Path) -> str | None:
 
 
 def export_name(recording: Recording, format: str) -> str:
-    if format == "bids":
+    if SUFFIXES[format] == ".tsv":
         return re.sub(r"_(eeg|ieeg|motion)$", "", recording.name) + "_events.tsv"
     return f"{recording.name}_{'annotations' if format == 'edf' else 'labels'}{SUFFIXES[format]}"
 
@@ -81,7 +93,7 @@ def export(path: Path | None, format: str, timeline: Timeline, labels: Iterable[
             write_edf(draft, timeline)
     else:
         with text_output(path) as out:
-            write_bids(out, timeline)
+            (write_bids if format == "bids" else write_szcore)(out, timeline)
 
 
 def write_bids(out: TextIO, timeline: Timeline) -> None:
@@ -92,6 +104,23 @@ def write_bids(out: TextIO, timeline: Timeline) -> None:
         share = "n/a" if bout.confidence is None else round(bout.confidence, 4)
         times = round(bout.start, 6), round(bout.seconds, 6)
         rows.writerow((*times, cell(bout.label or "n/a"), bout.status, share, cell(timeline.model)))
+
+
+def write_szcore(out: TextIO, timeline: Timeline) -> None:
+    """Write SzCORE's `events.tsv`: a row for each alarm, or one of background if there is none."""
+    recording = timeline.recording
+    if not timeline.task.alarm:
+        raise UserError(f"task {timeline.task.name} has no alarm for SzCORE: use --format bids")
+    start = "n/a" if recording.signal.time is None else f"{_start(recording):%Y-%m-%d %H:%M:%S}"
+    seconds = recording.signal.length / recording.rate
+    rows = csv.writer(out, delimiter="\t", lineterminator="\n")
+    rows.writerow(_SZCORE_COLUMNS)
+    whole = start, f"{seconds:.2f}", cell(timeline.model)
+    for bout in timeline.alarms:
+        numbers = f"{bout.start:.2f}", f"{bout.seconds:.2f}", "sz", f"{bout.confidence:.2f}"
+        rows.writerow((*numbers, cell(",".join(bout.channels) or "n/a"), *whole))
+    if not timeline.alarms:
+        rows.writerow(("0.00", f"{seconds:.2f}", "bckg", "n/a", "n/a", *whole))
 
 
 def write_edf(path: Path, timeline: Timeline) -> None:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,7 @@ def classify(
     start: float = 0,
     end: float | None = None,
     sleep_period: bool = False,
+    false_alarms: float | None = None,
     device: str = "auto",
 ) -> Result:
     """Label one recording: a file, a data set's member, an MNE `Raw` or an array.
@@ -58,7 +59,7 @@ def classify(
             channels = [str(name) for name in source.columns]
         recording = array_recording(source, choice, channels, time)
     recording = Excerpt(start, end, sleep_period).of(recording, choice.task)
-    return Result(*label_recording(recording, load_engine(model, device)))
+    return Result(*label_recording(recording, load_engine(model, device, false_alarms)))
 
 
 def classify_all(
@@ -70,12 +71,13 @@ def classify_all(
     unit: str | Sequence[str] | None = None,
     channel: str | Sequence[str] | None = None,
     sleep_period: bool = False,
+    false_alarms: float | None = None,
     device: str = "auto",
 ) -> Iterator[Result]:
     """Label the recordings of a folder, zip or data set, one at a time."""
     model = choose_model(task, model)
     choice = Choice(load_task(model), _joined(channel), _joined(unit), rate)
-    waiting, engine = _open(source, choice)[::-1], load_engine(model, device)
+    waiting, engine = _open(source, choice)[::-1], load_engine(model, device, false_alarms)
     while waiting:
         recording = Excerpt(sleep_period=sleep_period).of(waiting.pop(), choice.task)
         yield Result(*label_recording(recording, engine))
@@ -97,9 +99,10 @@ class Labeller:
         unit: str | Sequence[str] | None = None,
         channels: Sequence[str] | None = None,
         evidence: bool = False,
+        false_alarms: float | None = None,
         device: str = "auto",
     ) -> None:
-        engine = load_engine(choose_model(task, model), device)
+        engine = load_engine(choose_model(task, model), device, false_alarms)
         self.task, self._core = engine.task, Core([engine], evidence=evidence)
         self._rate, self._unit, self._channels = rate, unit, channels or self.task.channels
         self._next: dict[str, int] = {}
@@ -135,15 +138,17 @@ def label_recording(
 ) -> tuple[Timeline, Iterator[Label]]:
     """Return an empty timeline, and labels for it to follow, made as they are read."""
     core, chunks = Core([engine], evidence=evidence), recording.chunks(engine.task)
-    return Timeline(recording, engine.task, engine.id), core.run(chunks, recording.short_name)
+    return Timeline(recording, engine.task, engine.name), core.run(chunks, recording.short_name)
 
 
-def load_engine(model: str | Path, device: str) -> Engine:
+def load_engine(model: str | Path, device: str, false_alarms: float | None) -> Engine:
     # A user's folder may be trained again between calls. A shipped model cannot change.
-    return (_shipped_engine if model in shipped_tasks() else Engine)(model, device)
+    return (_shipped_engine if model in shipped_tasks() else Engine)(
+        model, device, false_alarms=false_alarms
+    )
 
 
-_shipped_engine = cache(Engine)
+_shipped_engine = lru_cache(maxsize=16)(Engine)
 
 
 def _open(source: str | os.PathLike[str], choice: Choice) -> list[Recording]:

@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 
 from physiostream.api.timeline import Timeline
-from physiostream.api.writer import printable
+from physiostream.api.writer import clock, printable
 from physiostream.model.task import Task
 from physiostream.replay.recording import Recording
 from physiostream.replay.truth.score import Score, score
+from physiostream.stream.labelling.bouts import Bout
 from physiostream.stream.signals.kinds import kind_of
 from physiostream.stream.signals.spectrum import spectrogram
+from physiostream.stream.signals.units import conversion, quantity_of
 
 if TYPE_CHECKING:
     from physiostream.training.evaluate.evaluation import ScoredRecording
@@ -29,20 +31,42 @@ COLUMNS = 1200
 _HYPNOGRAM_ROWS = ("W", "REM", "N1", "N2", "N3")
 _RECORDINGS_A_PAGE = 8
 _MOST_PAGES = 25
+_ALARMS_A_PAGE = 4
+_MOST_TRACES = 32
+_SECONDS_AROUND_ONSET = (10, 25)
 
 
 def draw(timeline: Timeline) -> Figure:
     recording, task = timeline.recording, timeline.task
     units = (("hours", 3600, 7200), ("minutes", 60, 180), ("seconds", 1, 0))
     unit, scale = next((name, size) for name, size, least in units if recording.seconds >= least)
-    figure = Figure(figsize=(12, 5.5), dpi=120, layout="constrained")
+    alarms = timeline.alarms[:_ALARMS_A_PAGE]
+    heights = [5.5, *[_trace_height(recording)] * len(alarms)]
+    page = Figure(figsize=(12, sum(heights)), dpi=120, layout="constrained")
+    figure, *panels = page.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    for panel, alarm in zip(panels, alarms, strict=True):
+        _draw_traces(panel.subplots(), recording, alarm)
     top, bottom = figure.subplots(2, sharex=True, height_ratios=(2, 3))
     _draw_classes(top, task, [(b.start / scale, b.end / scale, b.label) for b in timeline.bouts])
     title = f"{recording.name}: {task.name}, model-labelled by {timeline.model}"
     _title(top, title + " (surrogate)" * recording.surrogate)
     _draw_spectrogram(figure, bottom, recording, task, scale)
     bottom.set(xlabel=f"{unit} into the file")
-    return figure
+    return page
+
+
+def save_all(timeline: Timeline, path: Path) -> Figure:
+    """Save what `draw` gives, and the traces of any further alarms as NAME-2, NAME-3 and so on."""
+    recording, alarms = timeline.recording, timeline.alarms
+    for page, at in enumerate(range(_ALARMS_A_PAGE, len(alarms), _ALARMS_A_PAGE), 2):
+        shown = alarms[at : at + _ALARMS_A_PAGE]
+        figure = Figure((12, _trace_height(recording) * len(shown)), dpi=120, layout="constrained")
+        for axes, alarm in zip(
+            figure.subplots(len(shown), squeeze=False)[:, 0], shown, strict=True
+        ):
+            _draw_traces(axes, recording, alarm)
+        save(figure, path.with_stem(f"{path.stem}-{page}"))
+    return save(draw(timeline), path)
 
 
 def save(figure: Figure, path: Path) -> Figure:
@@ -67,7 +91,7 @@ def save_evaluation(results: Sequence["ScoredRecording"], task: Task, folder: Pa
 
 
 def _draw_spectrogram(
-    figure: Figure, axes: Axes, recording: Recording, task: Task, scale: float
+    figure: SubFigure, axes: Axes, recording: Recording, task: Task, scale: float
 ) -> None:
     signal, frame_s = recording.signal, min(4, task.window_seconds)
     columns = min(COLUMNS, max(1, round(4 * recording.seconds / frame_s)))
@@ -94,6 +118,42 @@ def _draw_spectrogram(
     )
     axes.set(xlim=span, ylabel="Hz")
     figure.colorbar(image, ax=axes, pad=0.01, label=f"dB of ({signal.units[0]})² / Hz")
+
+
+def _trace_height(recording: Recording) -> float:
+    return 1.4 + 0.2 * min(len(recording.signal.channels), _MOST_TRACES)
+
+
+def _draw_traces(axes: Axes, recording: Recording, alarm: Bout) -> None:
+    """Draw the signal around an alarm's onset, with the channels that its event names in red."""
+    signal, (before, after) = recording.signal, _SECONDS_AROUND_ONSET
+    start = max(0, round((alarm.start - before) * signal.rate))
+    stop = min(signal.length, round((alarm.start + after) * signal.rate))
+    names = signal.channels
+    rows = sorted(
+        sorted(range(len(names)), key=lambda n: names[n] not in alarm.channels)[:_MOST_TRACES]
+    )
+    unit, traces = signal.units[0], signal.padded(start, stop)[rows]
+    for trace, own in zip(traces, (signal.units[n] for n in rows), strict=True):
+        trace *= conversion(own, unit) if quantity_of(own) == quantity_of(unit) else 1
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        traces -= np.nanmedian(traces, 1, keepdims=True)
+        spacing = float(f"{4 * np.nanmedian(np.nanstd(traces, 1)):.1g}") or 1.0
+    for place, (row, trace) in enumerate(zip(rows, traces, strict=True)):
+        colour = "C3" if names[row] in alarm.channels else "0.25"
+        heights = place - (trace / spacing).clip(-2, 2)
+        axes.plot(np.arange(start, stop) / signal.rate, heights, color=colour, linewidth=0.4)
+    axes.axvspan(alarm.start, alarm.end, color="C3", alpha=0.07, linewidth=0)
+    axes.set_yticks(
+        range(len(rows)), [printable(names[n]) for n in rows], fontsize=8, parse_math=False
+    )
+    axes.set(
+        xlim=(start / signal.rate, stop / signal.rate),
+        ylim=(len(rows), -1),
+        xlabel="seconds into the file",
+    )
+    about = f"{alarm.label} at {clock(alarm.start)}, for {alarm.seconds:.0f} s"
+    _title(axes, f"{about}; traces are {spacing:g} {unit} apart")
 
 
 def _draw_classes(

@@ -8,9 +8,10 @@ import numpy as np
 
 from physiostream.api import exports
 from physiostream.api.summary import summarise, summary_text
-from physiostream.api.timeline import Bout, Timeline
+from physiostream.api.timeline import Timeline
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
+from physiostream.stream.labelling.bouts import Bout
 from physiostream.stream.messages.records import Label
 
 if TYPE_CHECKING:
@@ -61,10 +62,13 @@ class Result(Sequence[Label]):
     def summary(self) -> dict[str, Any]:
         return summarise(self._timeline)
 
-    def save(self, path: str | Path) -> None:
-        """Write `.csv`, `.jsonl`, `.txt`, `.edf` (EDF+ annotations) or `.tsv` (BIDS events)."""
+    def save(self, path: str | Path, format: str | None = None) -> None:
+        """Write `.csv`, `.jsonl`, `.txt`, `.edf` (EDF+ annotations) or `.tsv` (BIDS events).
+
+        `format` is the `classify` command's, for a name that does not tell it, such as `szcore`.
+        """
         path = Path(path)
-        if (format := exports.format_of(path)) is None:
+        if (format := format or exports.format_of(path)) is None or format not in exports.SUFFIXES:
             raise UserError(f"end the name {path} with {' or '.join(exports.SUFFIXES.values())}")
         exports.export(path, format, self._timeline, self._records)
 
@@ -72,5 +76,8 @@ class Result(Sequence[Label]):
         """Draw the labels over the spectrogram, and save the figure if a path is given."""
         from physiostream.api import plots
 
-        figure = plots.draw(self._timeline)
-        return figure if path is None else plots.save(figure, Path(path))
+        return (
+            plots.draw(self._timeline)
+            if path is None
+            else plots.save_all(self._timeline, Path(path))
+        )

@@ -1,12 +1,13 @@
 """A recording in a few figures: a night's sleep, its alarms, or the time in each class."""
 
-from collections import Counter
 from typing import Any
 
-from physiostream.api.timeline import Bout, Timeline
+from physiostream.api.timeline import Timeline
 from physiostream.api.writer import clock, printable
 from physiostream.model.task import STAGES
+from physiostream.stream.labelling.bouts import Bout
 
+_CHANNELS_SHOWN = 6
 _TITLES = {
     "recorded_s": "recorded",
     "unlabelled_s": "unlabelled",
@@ -23,11 +24,8 @@ def summarise(timeline: Timeline) -> dict[str, Any]:
     """Return the figures that docs/files.md defines. Keys that end in `_s` are seconds."""
     bouts, task = timeline.bouts, timeline.task
     seconds: dict[str, float] = dict.fromkeys(task.classes, 0.0)
-    withheld: Counter[str] = Counter()
     for bout in bouts:
-        if bout.label is None:
-            withheld[bout.status] += bout.windows
-        else:
+        if bout.label is not None:
             seconds[bout.label] += bout.seconds
     recorded = bouts[-1].end - bouts[0].start if bouts else 0.0
     summary: dict[str, Any] = {
@@ -36,13 +34,13 @@ def summarise(timeline: Timeline) -> dict[str, Any]:
         "model": timeline.model,
         "recorded_s": round(recorded, 3),
         "unlabelled_s": round(sum(bout.seconds for bout in bouts if bout.label is None), 3),
-        "withheld_windows": dict(withheld),
+        "withheld_windows": timeline.withheld,
         "seconds": {name: round(each, 3) for name, each in seconds.items()},
     }
     if task.summary == "sleep":
         summary |= _sleep(bouts, seconds)
     if task.alarm:
-        summary |= {"alarm": task.alarm, f"{task.alarm}s": _alarms(timeline)}
+        summary |= {"alarm": task.alarm, f"{task.alarm}s": list(map(_alarm, timeline.alarms))}
     return summary
 
 
@@ -62,7 +60,8 @@ def summary_text(summary: dict[str, Any]) -> str:
     if alarm := summary.get("alarm"):
         rows.append((f"{alarm} events", str(len(summary[f"{alarm}s"])) if labelled else "-"))
         for event in summary[f"{alarm}s"]:
-            rows.append((f"  at {clock(event['onset_s'])}", f"{event['duration_s']:.0f} s"))
+            about = f"{event['duration_s']:.0f} s  {' '.join(event['channels'][:_CHANNELS_SHOWN])}"
+            rows.append((f"  at {clock(event['onset_s'])}", about.rstrip()))
     head = f"{summary['recording']}: {summary['task']}, model-labelled by {summary['model']}"
     return "\n".join(map(printable, [head, *(f"  {name:<24}{value}" for name, value in rows)]))
 
@@ -95,10 +94,6 @@ def _sleep(bouts: list[Bout], seconds: dict[str, float]) -> dict[str, float | No
     return {key: None if value is None else round(value, 4) for key, value in figures.items()}
 
 
-def _alarms(timeline: Timeline) -> list[dict[str, float]]:
-    ends = [start for start, _ in timeline.changes[1:]] + [bout.end for bout in timeline.bouts[-1:]]
-    return [
-        {"onset_s": round(start, 3), "duration_s": round(end - start, 3)}
-        for (start, state), end in zip(timeline.changes, ends, strict=False)
-        if state == timeline.task.alarm
-    ]
+def _alarm(bout: Bout) -> dict[str, Any]:
+    times = {"onset_s": round(bout.start, 3), "duration_s": round(bout.seconds, 3)}
+    return times | {"channels": list(bout.channels)}

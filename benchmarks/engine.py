@@ -20,8 +20,8 @@ from physiostream.model import ancr
 from physiostream.model.architecture import Architecture
 from physiostream.model.bundle import Bundle
 from physiostream.model.engine import Engine
-from physiostream.model.nn.cuda import full_precision, pick_device, torch_library
-from physiostream.model.nn.network import Network
+from physiostream.model.nn.cuda import full_precision, pick_device
+from physiostream.model.nn.network import Network, torch_library
 from physiostream.model.readout import Readout
 
 RECIPES = Path(__file__).parents[1] / "training" / "recipes"

@@ -14,8 +14,8 @@ from physiostream.api.labelling import label_recording, load_engine
 from physiostream.api.summary import summarise, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
+from physiostream.cli.options import add_engine_options
 from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
-from physiostream.model.device import DEVICES
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task
 
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--format",
         choices=exports.SUFFIXES,
-        help="edf is EDF+ annotations and bids is events.tsv (default: by --output, or table)",
+        help="edf is EDF+ annotations; bids and szcore are events.tsv (default: by --output)",
     )
     group.add_argument(
         "-o", "--output", type=Path, metavar="PATH", help="a file, or a folder for a file each"
@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const=Path(),
         metavar="PATH",
-        help="draw the labels over the spectrogram, to a picture or a folder (default: this one)",
+        help="draw the labels, spectrogram and alarms, to a picture or folder (default: this one)",
     )
     group.add_argument(
         "--summary",
@@ -50,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="print each recording's summary in place of its labels; as JSON with --format jsonl",
     )
     group.add_argument("--evidence", action="store_true", help="add ANCR's evidence to jsonl")
-    parser.add_argument("--device", choices=DEVICES, default="auto")
+    add_engine_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -59,7 +59,7 @@ def run(args: argparse.Namespace) -> None:
     sources = Sources(args, task)
     format, file, folder = _destination(args, several=len(sources) > 1)
     with ExitStack() as stack:
-        engine, shared = load_engine(model, args.device), None
+        engine, shared = load_engine(model, args.device, args.false_alarms), None
         for recording in sources:
             timeline, labels = label_recording(recording, engine, evidence=args.evidence)
             labels = timeline.follow(labels)
@@ -98,7 +98,7 @@ def _destination(
         return format, None, Path()
     if format not in FORMATS and several and not is_folder:
         raise UserError(f"--format {format} has a file for each recording: give --output a folder")
-    if args.summary and path is None and format in ("csv", "bids"):
+    if args.summary and path is None and format in ("csv", "bids", "szcore"):
         raise UserError(f"a summary is a table or jsonl: give --output for the {format} file")
     return (format, None, path) if is_folder else (format, path, None)
 
@@ -113,5 +113,5 @@ def _report(timeline: Timeline, args: argparse.Namespace, format: str, *, quiet:
 
         is_picture = args.plot.suffix and not args.plot.is_dir()
         path = args.plot if is_picture else args.plot / f"{timeline.recording.name}.png"
-        plots.save(plots.draw(timeline), path)
+        plots.save_all(timeline, path)
         _log.info("Drew %s", path)

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 _SIMULATED = {
     "sim-bed-1": "sleep",
     "sim-bed-2": "sleep",
-    "sim-eeg": "seizure",
+    "sim-bed-3": "seizure",
     "sim-pocket": "activity",
     "sim-waist": "activity-imu",
 }

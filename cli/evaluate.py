@@ -3,14 +3,15 @@
 import argparse
 import logging
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import orjson
 
-from physiostream.cli.options import positive
+from physiostream.cli.options import add_engine_options, positive
 from physiostream.cli.recipe_options import add_data_options, recipe_from
-from physiostream.model.bundle import load_bundle
 from physiostream.model.device import require_extra
+from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import find_bundle, load_task, read_manifest
 from physiostream.training.data.listing import list_recordings
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--recipe", metavar="NAME_OR_TOML", help="with --folds, in place of a model's"
     )
     add_data_options(parser)
+    add_engine_options(parser)
     parser.add_argument(
         "--subjects",
         nargs="+",
@@ -70,6 +72,7 @@ def run(args: argparse.Namespace) -> None:
     except UserError as error:
         hint = "" if args.data else ". Give --data the recordings to score"
         raise UserError(f"{error}{hint}") from None
+    engine_of = partial(Engine, device=args.device, false_alarms=args.false_alarms)
     conditions, results = Conditions(args.start, args.rotate), []
     if args.folds:
         require_extra("training for --folds")
@@ -79,10 +82,11 @@ def run(args: argparse.Namespace) -> None:
         name = f"{recipe.name}, trained anew for each fold"
         folder = args.out or Path("models", f"{recipe.name}-folds")
         for bundle in fold_bundles(recipe, args.folds, folder, pick_device(args.device)):
-            results += evaluate(bundle, entries, bundle.training["test"], conditions, args.device)
+            results += evaluate(engine_of(bundle), entries, bundle.training["test"], conditions)
     else:
-        bundle = load_bundle(args.model)
-        name, patterns = bundle.id, args.subjects or (args.split and recipe.split.test)
+        engine = engine_of(args.model)
+        bundle = engine.bundle
+        name, patterns = engine.name, args.subjects or (args.split and recipe.split.test)
         subjects = matching((entry.subject for entry in entries), patterns or "*")
         if not subjects:
             raise UserError(f"no subject matches: they are named like {entries[0].subject}")
@@ -90,7 +94,7 @@ def run(args: argparse.Namespace) -> None:
         if unseen and not patterns and len(unseen) < len(subjects):
             log.info("leaving out %d subjects that the model has met", len(subjects) - len(unseen))
             subjects = unseen
-        results = evaluate(bundle, entries, subjects, conditions, args.device)
+        results = evaluate(engine, entries, subjects, conditions)
     if not results:
         raise UserError("no window has a true label: put label files beside the recordings")
     figures = report.summary(results, recipe.task.classes, name)

@@ -44,6 +44,12 @@ def _as_text(message: str) -> str:
     return "\n".join(map(printable, message.split("\n")))
 
 
+def _skip_last_collection() -> None:
+    # Where torch is loaded, its libraries would report all that was not collected as leaks.
+    if "torch" not in sys.modules:
+        gc.freeze()
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     # NumPy's products here are small, and its idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -51,7 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Collections while libraries load, and at the exit, are a large part of a short run.
         # A worker's latency, too, counts on collections being rare.
         gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+        atexit.register(_skip_last_collection)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="physiostream",

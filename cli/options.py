@@ -5,9 +5,12 @@ import math
 import signal
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from physiostream.stream.kafka.settings import Kafka
+from physiostream.model.device import DEVICES
+
+if TYPE_CHECKING:
+    from physiostream.stream.kafka.settings import Kafka
 
 Number = TypeVar("Number", int, float)
 
@@ -24,7 +27,10 @@ def add_kafka_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def kafka_from(args: argparse.Namespace) -> Kafka:
+def kafka_from(args: argparse.Namespace) -> "Kafka":
+    # The commands that need no broker start sooner without its client library.
+    from physiostream.stream.kafka.settings import Kafka
+
     given = {"broker": args.broker, "prefix": args.topic_prefix}
     return Kafka(**{name: value for name, value in given.items() if value is not None})
 
@@ -49,3 +55,13 @@ def stop_on_signals() -> threading.Event:
         if number and (name != "SIGHUP" or signal.getsignal(number) != signal.SIG_IGN):
             signal.signal(number, lambda *_: stop.set())
     return stop
+
+
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", choices=DEVICES, default="auto")
+    parser.add_argument(
+        "--false-alarms",
+        type=positive(float),
+        metavar="N",
+        help="for a model with an alarm: allow about N false ones a day; more finds more seizures",
+    )

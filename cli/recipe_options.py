@@ -38,7 +38,6 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         help="change the recipe, in TOML, such as tune.steps=500; may be repeated",
     )
     parser.add_argument("--seed", type=int, help="default: the recipe's")
-    parser.add_argument("--device", choices=DEVICES, default="auto")
 
 
 def add_recipe_options(parser: argparse.ArgumentParser, out: str) -> None:
@@ -51,6 +50,7 @@ def add_recipe_options(parser: argparse.ArgumentParser, out: str) -> None:
     )
     parser.add_argument("--out", type=Path, metavar="FOLDER", help=f"default: {out}")
     parser.add_argument("--overwrite", action="store_true", help="replace what --out holds")
+    parser.add_argument("--device", choices=DEVICES, default="auto")
     add_data_options(parser)
 
 

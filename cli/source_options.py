@@ -23,7 +23,7 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--task", help=f"one of {', '.join(shipped_tasks())}")
     group.add_argument("--model", metavar="NAME_OR_FOLDER", help="a bundle; it implies the task")
     group.add_argument(
-        "--channel", help="the channel's name or number; for motion, X,Y,Z (default: the best)"
+        "--channel", help="the channel's name or number; for motion, X,Y,Z; for seizure, any list"
     )
     group.add_argument("--unit", help="V, mV, uV, g or m/s^2; with a gyroscope, such as g,deg/s")
     group.add_argument("--rate", type=float, metavar="HZ", help="where the file does not say")

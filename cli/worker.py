@@ -9,8 +9,15 @@ import sys
 from aiokafka.errors import KafkaError
 from confluent_kafka import KafkaException
 
-from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
-from physiostream.model.device import DEVICES, INSTALL_EXTRA, has_nvidia_gpu, has_torch
+from physiostream.cli.options import (
+    add_engine_options,
+    add_kafka_options,
+    kafka_from,
+    positive,
+    stop_on_signals,
+)
+from physiostream.model.bundle import load_bundle
+from physiostream.model.device import INSTALL_EXTRA, has_nvidia_gpu, has_torch
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task, shipped_tasks
@@ -31,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME_OR_FOLDER",
         help="serve this bundle too, in place of any shipped one for its task; repeatable",
     )
-    add("--device", choices=DEVICES, default="auto")
+    add_engine_options(parser)
     add("--evidence", action="store_true", help="add class residuals and top atoms to each label")
     add("--embeddings", action="store_true", help="add the embedding to each label")
     add(
@@ -71,8 +78,15 @@ def run(args: argparse.Namespace) -> None:
 
     if args.device == "auto" and not has_torch() and has_nvidia_gpu():
         log.warning("There is an NVIDIA GPU here. To use it, %s", INSTALL_EXTRA)
-    engines = [Engine(model, args.device) for model in models]
-    log.info("Serving %s", ", ".join(f"{engine.id} on {engine.device}" for engine in engines))
+    bundles = [load_bundle(model) for model in models]
+    tunable = [bundle.id for bundle in bundles if bundle.calibration.alarm_curve]
+    if args.false_alarms and not tunable:
+        raise UserError("no model here has a curve of false alarms: leave --false-alarms out")
+    engines = [
+        Engine(each, args.device, false_alarms=args.false_alarms if each.id in tunable else None)
+        for each in bundles
+    ]
+    log.info("Serving %s", ", ".join(f"{engine.name} on {engine.device}" for engine in engines))
     classifier = Classifier(engines, evidence=args.evidence, embeddings=args.embeddings)
     # These log every retry, and the worker reports what it cannot get past.
     for library in ("aiokafka", "faust", "mode"):

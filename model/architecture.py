@@ -38,6 +38,8 @@ class Architecture:
     spectral_width: int = 48
 
     embedding: int = 64
+    top_channels: int = 3
+    """For a task that reads every channel: how many of the most alarming ones are pooled."""
     context: tuple[tuple[float, ...], ...] = ()
     """For each layer of context, how many windows back each of its averages reaches."""
     context_width: int = 32
@@ -51,7 +53,14 @@ class Architecture:
             raise UserError(f"the architecture is not well defined: {error}") from None
 
     def __post_init__(self) -> None:
-        sizes = (self.stride, self.kernel, self.n_fft, self.fft_hop, self.embedding)
+        sizes = (
+            self.stride,
+            self.kernel,
+            self.n_fft,
+            self.fft_hop,
+            self.embedding,
+            self.top_channels,
+        )
         rules = {
             "frame must be sensor or gravity": self.frame in ("sensor", "gravity"),
             "spectrum must be bands, planes or none": self.spectrum in ("bands", "planes", "none"),

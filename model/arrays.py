@@ -1,4 +1,4 @@
-"""What lets ANCR have one definition: it computes with NumPy on the CPU, and torch on a GPU."""
+"""What gives ANCR and pooling one definition each, for NumPy on the CPU and torch elsewhere."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ class ArrayLibrary:
     """Copies a NumPy array to where this library computes."""
     sort_rows: Callable[[Array], Array]
     """Returns each row in rising order. It may sort the given array in place."""
+    constant: Callable[[Array], Array] = lambda array: array
+    """Returns an array through which training learns nothing."""
 
 
 def _sorted_in_place(rows: NDArray[Any]) -> NDArray[Any]:

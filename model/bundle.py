@@ -46,6 +46,16 @@ class Calibration:
     bias: tuple[float, ...]
     max_misfit: float
     """A window is unfamiliar when the dictionary's best mix leaves more of it than this."""
+    alarm_curve: tuple[tuple[float, float], ...] = ()
+    """Rising false alarms a day on the calibration data, each with the alarm's bias for it."""
+
+    def with_false_alarms(self, alarm: int, a_day: float) -> "Calibration":
+        """Return it with the bias of class `alarm` read off the curve."""
+        rates, biases = zip(*self.alarm_curve, strict=True)
+        if not rates[0] <= a_day <= rates[-1]:
+            raise UserError(f"--false-alarms must be from {rates[0]:g} to {rates[-1]:g} a day")
+        bias = float(np.interp(np.log(a_day), np.log(rates), biases))
+        return replace(self, bias=(*self.bias[:alarm], bias, *self.bias[alarm + 1 :]))
 
     def scores(self, residuals: Floats) -> NDArray[np.float64]:
         """Return (windows, classes) log-probabilities, each row up to a constant."""
@@ -135,6 +145,7 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
             if manifest["sha256"][name] != digest:
                 raise ValueError(f"{name} has changed since it was saved")
     sources, fitted = tuple(json.loads(files[SOURCES])), manifest["calibration"]
+    curve = tuple((rate, bias) for rate, bias in fitted.get("alarm_curve", ()))
     dictionary = Dictionary(tensors.pop("atoms"), tensors.pop("atom_classes"), sources)
     if len(sources) != len(dictionary.atoms):
         raise ValueError(f"{SOURCES} does not fit its atoms")
@@ -145,7 +156,9 @@ def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:
         weights={name.removeprefix("network."): value for name, value in tensors.items()},
         graphs={graph: files[f"{graph}.onnx"] for graph in graphs},
         dictionary=dictionary,
-        calibration=Calibration(fitted["scale"], tuple(fitted["bias"]), fitted["max_misfit"]),
+        calibration=Calibration(
+            fitted["scale"], tuple(fitted["bias"]), fitted["max_misfit"], curve
+        ),
         training=manifest.get("training", {}),
         id=manifest["id"],
     )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from physiostream.model.arrays import unit_rows
 from physiostream.model.bundle import Bundle
+from physiostream.model.pooling import pooled_features
 from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
 
@@ -22,25 +23,28 @@ CONTEXT_SLICE = 64
 class CpuRunner:
     def __init__(self, bundle: Bundle) -> None:
         self.readout = Readout(bundle.dictionary, bundle.calibration)
+        self._width = bundle.architecture.embedding
+        self._top = bundle.architecture.top_channels if bundle.task.every_channel else 0
         self._sessions = {name: _session(graph) for name, graph in bundle.graphs.items()}
 
     def __call__(
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, evidence: bool
     ) -> list[NDArray[Any]]:
-        """Return the features, the embeddings, the context after them, and the readout."""
-        encoder = self._sessions["encoder"]
-        (features,) = _in_slices(
-            lambda part: encoder.run(None, {"windows": part}), windows, ENCODER_SLICE
-        )
+        """Return the features, channel scores, embeddings, context, and then the readout."""
+        features, scores = pooled_features(windows, self._encode, self._top)
         context = context.copy()
         embeddings = unit_rows(self._in_context(features, tracks, context))
         read = _in_slices(lambda part: self.readout(part, evidence), embeddings, READOUT_SLICE)
-        return [features, embeddings, context, *read]
+        return [features, scores, embeddings, context, *read]
+
+    def _encode(self, rows: Floats) -> Floats:
+        run = self._sessions["encoder"].run
+        return _in_slices(lambda part: run(None, {"windows": part}), rows, ENCODER_SLICE)[0]
 
     def _in_context(self, features: Floats, tracks: NDArray[np.int64], context: Floats) -> Floats:
         """Return the embeddings, and move each track's row of `context` past its windows."""
         if "context" not in self._sessions:
-            return features
+            return features[:, : self._width]
         parts = []
         for at in range(0, len(features), CONTEXT_SLICE):
             own = tracks[at : at + CONTEXT_SLICE]

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,6 +30,8 @@ class Prediction:
     signatures: Floats
     """What a correction keeps of a window: its embedding, then, where the model has context, the
     encoder's own, which is the same whatever came before."""
+    channel_scores: Floats
+    """(windows, channels) log-odds of the alarm; no columns unless the task reads every channel."""
     context: Floats
     """(tracks, context_size), after these windows."""
     probabilities: Floats
@@ -44,12 +46,24 @@ class Prediction:
 class Engine:
     """Any number of threads may share one."""
 
-    def __init__(self, model: Bundle | str | Path, device: str = "auto") -> None:
-        """`auto` is the GPU if there is one and it gives the CPU's results, and else the CPU."""
+    def __init__(
+        self, model: Bundle | str | Path, device: str = "auto", *, false_alarms: float | None = None
+    ) -> None:
+        """`auto` is the GPU if there is one and it gives the CPU's results, and else the CPU.
+
+        `false_alarms` a day moves the alarm's threshold along the bundle's curve.
+        """
         if device not in DEVICES:
             raise UserError(f"unknown device {device!r}: use {', '.join(DEVICES)}")
         self.bundle = model if isinstance(model, Bundle) else load_bundle(model)
         self.task, self.id = self.bundle.task, self.bundle.id
+        self.name = self.id
+        """What its labels name as their model: the id, and then any `false_alarms`."""
+        if false_alarms is not None:
+            self.bundle, self.name = (
+                _at_false_alarms(self.bundle, false_alarms),
+                f"{self.id}+{false_alarms:g}",
+            )
         self.context_size = self.bundle.architecture.context_size
         self._width = self.bundle.architecture.embedding
         self.signature_size = self._width * (2 if self.context_size else 1)
@@ -79,14 +93,15 @@ class Engine:
         with np.errstate(all="ignore"):
             if len(windows):
                 results = self._runner(windows, tracks, context, evidence)
-                features, embeddings, context, *read = results
+                features, scores, embeddings, context, *read = results
             else:
                 features = embeddings = np.zeros((0, self._width), np.float32)
+                scores = features[:, :0]
                 read, context = self._cpu.readout(embeddings, evidence), context.copy()
             signatures = embeddings
             if self.context_size:
                 signatures = np.hstack([embeddings, unit_rows(features[:, : self._width])])
-        return Prediction(embeddings, signatures, context, *read)
+        return Prediction(embeddings, signatures, scores, context, *read)
 
     def probabilities_of(self, embeddings: Floats) -> Floats:
         """Return what the dictionary makes of embeddings that `predict` gave earlier."""
@@ -106,10 +121,23 @@ class Engine:
             inputs = windows, np.arange(size) // 2, np.zeros((size, self.context_size), np.float32)
             ours, wanted = (each(*inputs, False) for each in (runner, self._cpu))
             # These are the embeddings, the context and the probabilities.
-            for got, expected in zip(ours[1:4], wanted[1:4], strict=True):
+            for got, expected in zip(ours[2:5], wanted[2:5], strict=True):
                 if not np.allclose(got, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE):
                     raise ArithmeticError("its results differ from the CPU's")
         return runner
+
+
+def id_in(name: str) -> str:
+    """Return the id in an `Engine.name`. Embeddings, and so corrections, depend on it alone."""
+    return name.partition("+")[0]
+
+
+def _at_false_alarms(bundle: Bundle, a_day: float) -> Bundle:
+    task = bundle.task
+    if not (task.alarm and bundle.calibration.alarm_curve):
+        raise UserError(f"{bundle.id} has no curve of false alarms: leave --false-alarms out")
+    alarm = task.classes.index(task.alarm)
+    return replace(bundle, calibration=bundle.calibration.with_false_alarms(alarm, a_day))
 
 
 def _plain(array: NDArray[Any], dtype: type) -> NDArray[Any]:

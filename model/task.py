@@ -31,11 +31,17 @@ class Task:
     classes: tuple[str, ...]
     prefer: tuple[str, ...] = ()
     """Channels, best first, for when there are several."""
+    every_channel: bool = False
+    """Read all of the kind's channels that are sent, each alone, in place of the best one."""
     remove_offset: bool = False
+    high_pass_hz: float = 0.0
+    """Drift slower than this is taken out of each window."""
     checks: str = "basic"
     """`basic` finds gaps, flat lines and clipping. Each kind of signal names a fuller set."""
     debounce: int = 3
     """Windows in a row that must agree before a change of state is an event."""
+    release: int = 1
+    """An alarm ends after this many other windows in a row, or `debounce` if that is more."""
     alarm: str | None = None
     """The class that calls for attention. Summaries list its events."""
     summary: Literal["time", "sleep"] = "time"
@@ -56,10 +62,14 @@ class Task:
     def __post_init__(self) -> None:
         rules = {
             "it needs one unit a channel": 0 < len(self.channels) == len(self.units),
-            "it needs 0 < min_rate <= rate": 0 < self.min_rate <= self.rate,
+            "it needs a rate and a min_rate above 0": min(self.min_rate, self.rate) > 0,
             "it needs 0 < hop <= window": 0 < self.hop <= self.window,
             "it needs two or more distinct classes": 1 < len({*self.classes}) == len(self.classes),
             "debounce must be at least 1": self.debounce >= 1,
+            "it needs 0 <= high_pass_hz < rate / 4": 0 <= self.high_pass_hz < self.rate / 4,
+            f"every_channel needs an alarm, and channels = [{self.topic!r}]": (
+                not self.every_channel or (self.alarm and self.reads_any_channel)
+            ),
             f"its alarm {self.alarm!r} is not one of the classes": self.alarm
             in (None, *self.classes),
             f"summary must be time, or sleep with the classes {' '.join(STAGES)}": (
@@ -73,6 +83,10 @@ class Task:
     @property
     def reads_any_channel(self) -> bool:
         return self.channels == (self.topic,)
+
+    def units_of(self, count: int) -> tuple[str, ...]:
+        """Return the unit of each of the `count` channels that it reads."""
+        return self.units * count if self.every_channel else self.units
 
     @property
     def window_seconds(self) -> float:

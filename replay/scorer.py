@@ -3,7 +3,7 @@
 import math
 import time
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +12,14 @@ import numpy as np
 from physiostream.model.errors import UserError
 from physiostream.replay.pacing import Feed
 from physiostream.replay.recording import Recording
+from physiostream.replay.truth.event_score import (
+    EventScore,
+    event_figures,
+    events_text,
+    score_events,
+)
 from physiostream.replay.truth.score import score
+from physiostream.stream.labelling.bouts import Bouts
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Label
 from physiostream.stream.windowing.grid import Grid
@@ -27,6 +34,7 @@ class _Owed:
     """Each new value of `owed`, and when it was sent."""
     labels: dict[str, list[str | None]] = field(default_factory=dict)
     """By stream, the label of each window so far."""
+    bouts: dict[str, Bouts] = field(default_factory=dict)
 
 
 class Scorer:
@@ -41,7 +49,11 @@ class Scorer:
             )
         self._task, self._clock = task, clock
         self._progress = {
-            feed: _Owed(Grid.of(task, feed.recording.rate), labels={s: [] for s in feed.streams})
+            feed: _Owed(
+                Grid.of(task, feed.recording.rate),
+                labels={s: [] for s in feed.streams},
+                bouts={s: Bouts(task) for s in feed.streams},
+            )
             for feed in feeds
         }
         self._by_name = {
@@ -71,6 +83,7 @@ class Scorer:
             given = progress.labels[label.stream]
             given += [None] * (label.window + label.windows - len(given))
             given[label.window] = label.label
+            progress.bouts[label.stream].add(label)
             at = bisect_left(progress.sent, (label.window + label.windows, -math.inf))
             self._latencies += [now - moment for _, moment in progress.sent[at : at + 1]]
             self.models.add(label.model)
@@ -97,6 +110,8 @@ class Scorer:
             f"model     {', '.join(sorted(self.models))}",
             score(truth, labels, self._task.classes).report(),
         ]
+        if self._task.alarm:
+            lines += ["", events_text(event_figures(self._event_scores()))]
         if self._latencies:
             median, p95, p99 = np.percentile(self._latencies, (50, 95, 99)) * 1000
             lines.append(
@@ -104,6 +119,18 @@ class Scorer:
                 "from sending a window's last chunk to receiving its label"
             )
         return "\n".join(lines)
+
+    def _event_scores(self) -> Iterator[tuple[str, EventScore]]:
+        for feed, progress in self._progress.items():
+            recording = feed.recording
+            for bouts in map(Bouts.finish, progress.bouts.values()):
+                # A replay that was stopped is scored as far as it got.
+                if recording.truth and bouts:
+                    whole = progress.owed == recording.windows(self._task)
+                    seconds = recording.seconds if whole else bouts[-1].end
+                    truth = [each for each in recording.truth if each.start < seconds]
+                    subject = recording.subject or recording.name
+                    yield subject, score_events(self._task, truth, bouts, seconds)
 
 
 def caveats(recordings: Sequence[Recording], manifest: dict[str, Any]) -> list[str]:

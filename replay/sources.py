@@ -26,10 +26,10 @@ from physiostream.replay.files.pairing import (
     label_files_of,
     pair_files,
 )
-from physiostream.replay.files.paths import File, blaming, list_files
+from physiostream.replay.files.paths import File, blaming, folder_of, list_files
 from physiostream.replay.files.signal import Interval, Signal
 from physiostream.replay.recording import Recording
-from physiostream.replay.truth.intervals import Start
+from physiostream.replay.truth.intervals import Start, with_background
 from physiostream.replay.truth.label_files import own_annotations, read_truth
 
 
@@ -63,7 +63,10 @@ def open_recordings(
             f"there is no file, folder or data set {str(source)!r}. "
             f"The data sets are {', '.join(datasets.DATASETS)}"
         )
-    found = _recordings([file for place in places for file in _files(place)], choice)
+    files = [file for place in places for file in _files(place)]
+    if selector.endswith("/"):
+        files, selector = [file for file in files if folder_of(file).name == selector[:-1]], ""
+    found = _recordings(files, choice)
     matches = datasets.matcher(selector)
     if chosen := [recording for recording in found if matches(recording.name) or not selector]:
         return chosen
@@ -122,9 +125,10 @@ def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -
         beside = label_files_of(file) if label_files is None else label_files
         with blaming(file):
             opened, signal = edf(), load_signal()
-            start = Start(signal.time, signal.clock, signal.length / signal.rate)
+            start = Start(signal.time, signal.clock, signal.length / signal.rate, file.stem)
             truth = read_truth(beside, choice.task, start) or truth_in_name(file.stem)
-            return truth or (own_annotations(opened) if opened else [])
+            truth = truth or (own_annotations(opened) if opened else [])
+            return with_background(truth, choice.task, start.seconds)
 
     name = re.sub(r"(?i)(?<=.)[-_]psg$", "", file.stem)
     path = file if isinstance(file, Path) else None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.recipe import Recipe, recipe_fields
 from physiostream.training.tune import context as streams
 from physiostream.training.tune.dictionary import (
+    alarm_curve,
     build_dictionary,
     calibrate,
     clear_cases,
@@ -55,7 +57,7 @@ def train(
     if pretrained:
         network.encoder.load_state_dict(pretrained.weights)
     if recipe.tune.mode != "frozen":
-        tune_encoder(run, network.encoder, corpus, rows, recipe)
+        tune_encoder(run, network, corpus, rows, recipe)
     whole = torch.tensor([not data.encoder_only for data in corpus.data])[corpus.tracks]
     rows, held = rows[whole[rows]], held[whole[held]]
     count_labels(recipe, corpus, rows, held)
@@ -63,11 +65,13 @@ def train(
     features = streams.encode(network, corpus, rows, recipe, run.device)
     if network.context:
         streams.tune_context(run, network, corpus, features, recipe)
-    dictionary = _dictionary(
-        recipe, corpus, rows, streams.embed(network, corpus, features, run.device)
-    )
-    features = streams.encode(network, corpus, held, recipe, run.device)
     embeddings = streams.embed(network, corpus, features, run.device)
+    dictionary = _dictionary(recipe, corpus, rows, embeddings)
+    if len(held):
+        features = streams.encode(network, corpus, held, recipe, run.device)
+        embeddings = streams.embed(network, corpus, features, run.device)
+    else:
+        held = rows
     calibration = _calibration(recipe, corpus, held, embeddings, dictionary)
     training = {
         "subjects": sorted({*sides.train, *(pretrained.subjects if pretrained else ())}),
@@ -100,7 +104,7 @@ def count_labels(recipe: Recipe, corpus: Corpus, rows: Tensor, held: Tensor) -> 
             f"no training window lies wholly inside an interval of {', '.join(missing)}: put "
             "label files beside the recordings, or take the class out of the task"
         )
-    if (corpus.labels[held] == UNLABELLED).all():
+    if recipe.split.hold_out and (corpus.labels[held] == UNLABELLED).all():
         raise UserError(
             "no labelled window is left to calibrate on: label recordings of two or more "
             "subjects, or name one with labels as `validation` in [split]"
@@ -136,15 +140,25 @@ def _calibration(
 ) -> Calibration:
     residuals, misfits = code(dictionary, embeddings.flatten(0, 1).numpy())
     labelled = corpus.labels[rows] != UNLABELLED
-    residuals, rows = residuals[: len(rows)][labelled.numpy()], rows[labelled]
+    copies = residuals.reshape(len(embeddings), len(rows), -1)[:, labelled.numpy()]
+    residuals, rows = copies[0], rows[labelled]
     labels, weights = corpus.labels[rows].numpy(), corpus.weights(rows, recipe.readout.balance)
-    calibration = calibrate(residuals, labels, weights.numpy(), misfits)
+    calibration = calibrate(
+        residuals, labels, weights.numpy(), misfits, recipe.readout.misfit_margin
+    )
     if recipe.task.alarm:
         alarm = recipe.task.classes.index(recipe.task.alarm)
         for data in recipe.data:
             own = np.array([each == data for each in corpus.data])[corpus.tracks[rows].numpy()]
             quiet = residuals[own & (labels != alarm)]
             calibration = limit_alarms(calibration, alarm, quiet, data.false_alarms)
+        if a_day := recipe.readout.false_alarms_a_day:
+            ordinary = np.array([not each.aftermath for each in corpus.data])[
+                corpus.tracks[rows].numpy()
+            ]
+            quiet = copies[:, ordinary & (labels != alarm)].reshape(-1, copies.shape[2])
+            curve = alarm_curve(calibration, recipe.task, quiet, a_day)
+            calibration = replace(calibration, alarm_curve=curve).with_false_alarms(alarm, a_day)
     right = calibration.scores(residuals).argmax(1) == labels
-    log.info("validation: %.1f%% of %d windows right", 100 * right.mean(), len(right))
+    log.info("calibration: %.1f%% of %d windows right", 100 * right.mean(), len(right))
     return calibration

@@ -1,5 +1,6 @@
 """Recipes: the TOML that says what to train, on which subjects, and how. See docs/training.md."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
@@ -38,6 +39,10 @@ class Data(_Section, frozen=True):
     """Give every window this class."""
     weight: Positive = 1.0
     """How often a window of this source is drawn, relative to others."""
+    even: bool = False
+    """`weight` is then that of each class of the whole source, and its subjects share it evenly."""
+    aftermath: bool = False
+    """All of its time outside alarms comes within minutes after one, so it is scored apart."""
     encoder_only: bool = False
     """For excerpts, which would mislead the context and the calibration."""
     false_alarms: Share = 1.0
@@ -50,6 +55,8 @@ class Split(_Section, frozen=True):
     validation: tuple[str, ...] = ()
     test: tuple[str, ...] = ()
     only: tuple[str, ...] = ("*",)
+    hold_out: bool = True
+    """Without it, nobody validates, and the model is calibrated on its training subjects."""
 
 
 class Schedule(_Section, frozen=True):
@@ -84,6 +91,10 @@ class Tuning(Schedule, frozen=True):
     augment: tuple[Table, ...] = ({"name": "scale"},)
     backdrop: str | None = None
     """The class that `overlay` lays windows on."""
+    backdrop_augment: tuple[Table, ...] = ()
+    """Applied before `augment`, and only to windows of that class."""
+    channels: tuple[Count, ...] = (6, 6, 6, 6, 1)
+    """For a task that reads every channel: how many a batch draws of each window, one at random."""
     label_fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
     balance: Share = 0.5
     """0 draws classes as often as they occur, and 1 equally often."""
@@ -116,8 +127,12 @@ class ReadoutPlan(_Section, frozen=True):
     """How far a linear probe must prefer a window's own class for it to shape an atom."""
     balance: Share = 0.0
     """0 calibrates to the validation subjects' mix of classes, and 1 to an equal mix."""
+    misfit_margin: Positive = 1.25
+    """A window is unfamiliar at this many times the misfit that 99.9% of calibration is under."""
     alarm: str | None = None
     """It becomes the task's `alarm`."""
+    false_alarms_a_day: Positive | None = None
+    """Set the alarm's threshold by false events in the calibration subjects' background."""
 
 
 class Recipe(_Section, frozen=True):
@@ -178,7 +193,7 @@ def recipe_fields(recipe: Recipe) -> Table:
     """Return the recipe for a manifest, where a path is cut to its last part."""
     fields: Table = msgspec.json.decode(msgspec.json.encode(recipe))
     for data in fields["data"]:
-        data["source"] = Path(data["source"]).name
+        data["source"] = re.sub(r".*[/\\](?=.)", "", data["source"])
     return fields
 
 

@@ -15,10 +15,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from physiostream.model.arrays import ArrayLibrary
 from physiostream.model.bundle import Bundle
 from physiostream.model.errors import UserError
-from physiostream.model.nn.network import Network
+from physiostream.model.nn.network import Network, torch_library
 from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
 
@@ -96,23 +95,29 @@ class CudaRunner:
         self._gpu = gpu
         self._slice = PLANES_SLICE if bundle.architecture.spectrum == "planes" else SLICE
         self._network = network = Network.of(bundle).to(gpu.device)
-        self._encoder = Graphed(gpu, lambda windows: [network.features(windows)])
+        self._encoder = Graphed(gpu, lambda windows: [network.encode(windows)])
         readout = Readout(bundle.dictionary, bundle.calibration, torch_library(gpu.device))
         self._readouts = {on: Graphed(gpu, partial(readout, evidence=on)) for on in (False, True)}
 
     def __call__(
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, evidence: bool
     ) -> list[NDArray[Any]]:
-        """Return the features, the embeddings, the context after them, and the readout."""
+        """Return the features, channel scores, embeddings, context, and then the readout."""
         gpu, size = self._gpu, self._slice
+        if self._network.task.every_channel:
+            size = max(1, size // windows.shape[1])
         with _ONE_AT_A_TIME, torch.inference_mode(), full_precision():
             parts = (gpu.upload(windows[at : at + size]) for at in range(0, len(windows), size))
-            features = torch.cat([self._encoder(part)[0] for part in parts])
+            encoded = (self._network.pool(part, self._encode) for part in parts)
+            features, scores = map(torch.cat, zip(*encoded, strict=True))
             state = gpu.upload(context) if context.size else features.new_zeros(context.shape)
             embeddings, state = self._network.embed(features, gpu.upload(tracks), state, SLICE)
             read = [self._readouts[evidence](part) for part in embeddings.split(SLICE)]
             joined = map(torch.cat, zip(*read, strict=True))
-            return gpu.download([features, embeddings, state, *joined])
+            return gpu.download([features, scores, embeddings, state, *joined])
+
+    def _encode(self, rows: Tensor) -> Tensor:
+        return self._encoder(rows)[0]
 
 
 @contextmanager
@@ -136,9 +141,3 @@ def pick_device(name: str) -> torch.device:
     if name == "cuda":
         raise UserError("torch finds no CUDA device here: use --device cpu")
     return torch.device("cpu")
-
-
-def torch_library(device: torch.device) -> ArrayLibrary:
-    return ArrayLibrary(
-        torch, partial(torch.tensor, device=device), lambda rows: rows.sort().values
-    )

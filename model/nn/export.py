@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 import torch
 from torch import Tensor, nn
@@ -14,13 +14,13 @@ from physiostream.model.nn.network import Network
 _OPSET = 18
 
 
-class _FeaturesOf(nn.Module):
+class _Encoding(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = network
 
     def forward(self, windows: Tensor) -> Tensor:
-        return self.network.features(windows)
+        return self.network.encode(windows)
 
 
 def export_graphs(network: Network) -> dict[str, bytes]:
@@ -28,7 +28,7 @@ def export_graphs(network: Network) -> dict[str, bytes]:
     task, count = network.task, 5
     windows = torch.ones(count, len(task.channels), task.window)
     with torch.no_grad():
-        graphs = {"encoder": _export(_FeaturesOf(network), windows=windows)}
+        graphs = {"encoder": _export(_Encoding(network), windows=windows)}
         if network.context:
             graphs["context"] = _export(
                 network.context,
@@ -64,12 +64,12 @@ def _export(module: nn.Module, **inputs: Tensor) -> bytes:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """The exporter warns of packages that it could also convert, and of torch's own future."""
+    """The exporter prints its progress, and warns of packages that it could also convert."""
     logger = logging.getLogger("torch.onnx")
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(None):
             yield
     finally:
         logger.setLevel(level)

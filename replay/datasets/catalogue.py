@@ -118,7 +118,7 @@ DATASETS = {
         ),
     ),
     "bonn": Dataset(
-        "seizure",
+        "seizure-intracranial",
         "Bonn: sets Z O N F S of 100 EEG segments; S is seizure, from inside the skull",
         "bonn:S001",
         "listed both as CC BY 4.0 and as for research and education only",
@@ -159,6 +159,21 @@ DATASETS = {
         "sleep-edf-excerpt",
         "ODC-By 1.0",
         _KEMP,
+    ),
+    "sleep-edf-daytime": Dataset(
+        "sleep",
+        "19 waking hours of Pz-Oz, from four Sleep-EDF subjects",
+        "sleep-edf-daytime:SC401_1",
+        "ODC-By 1.0",
+        _KEMP,
+    ),
+    "scalp-eeg": Dataset(
+        "seizure",
+        "182 seizures of 28 patients on full montages, and 193 people awake; all excerpts",
+        "scalp-eeg:chb01_03_2996",
+        "ODC-By 1.0 (CHB-MIT, mental arithmetic) and CC BY (the others)",
+        "Shoeb (2009), CHB-MIT; Detti (2020), Siena; van Hees et al. (2018), Guinea-Bissau; "
+        "Nasrabadi et al. (2020), ADHD children; Zyma et al. (2019), mental arithmetic.",
     ),
     "ucddb": Dataset(
         "sleep",

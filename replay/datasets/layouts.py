@@ -36,11 +36,16 @@ _MOTIONSENSE_LABELS = {
     "std": "standing",
 }
 _SUBJECTS = {
-    r"SC4(\d\d)\d[A-Z]\w": "sleep-edf:{}",
+    r"SC4(\d\d)(?:\d[A-Z]\w|_\d)": "sleep-edf:{}",
     r"ST7(\d\d)\d[A-Z]\w": "sleep-edf:T{}",
     r"ucddb(\d{3})": "ucd:{}",
-    r"(?:siena-)?(PN\d\d)-": "siena:{}",
-    r"chb(\d\d)[a-z]?_": "chb-mit:{}",
+    r"(?:siena-|sub-)?(PN\d\d)[-_]": "siena:{}",
+    # Case 21 is the patient of case 1, a year and a half later.
+    r"chb(21)_": "chb-mit:01",
+    r"(?:sub-)?chb(\d\d)[a-z]?_": "chb-mit:{}",
+    r"sub-(gb\d+)_signal": "guinea-bissau:{}",
+    r"sub-(v\d+p?)_v\d": "adhd-children:{}",
+    r"sub-(Subject\d\d)_Subject": "eegmat:{}",
     r"sub-([A-Za-z0-9]+)": "sub-{}",
 }
 
@@ -147,7 +152,7 @@ def _hapt_truth(file: File, experiment: int) -> list[Interval]:
 
 def _bonn(file: File, choice: Choice) -> Signal:
     if choice.kind is not eeg.KIND:
-        raise UserError("it holds EEG, not motion: use --task seizure")
+        raise UserError("it holds EEG, not motion: use --task seizure-intracranial")
     units = choice.units(["EEG"], ["uV"])
     return Signal.of(_numbers(file, 1).T, choice.rate or BONN_HZ, ["EEG"], units)
 

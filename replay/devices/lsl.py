@@ -153,7 +153,7 @@ class Device:
         channels: dict[int, tuple[str, str]] = {}
         for task in self._tasks:
             choice = Choice(task, wanted.channel, wanted.unit)
-            picked = choice.pick(names)
+            picked = choice.pick(names, stated)
             own = [names[n] for n in picked]
             units = choice.units(own, [stated[n] for n in picked])
             channels |= zip(picked, zip(choice.chunk_names(own), units, strict=True), strict=True)

@@ -19,7 +19,7 @@ class Choice:
 
     task: Task
     channel: str | None = None
-    """One name, or as many as the task has channels, joined by commas. So is `unit`."""
+    """One name, or one for each channel to read, joined by commas. So is `unit`."""
     unit: str | None = None
     rate: float | None = None
 
@@ -31,13 +31,13 @@ class Choice:
     def kind(self) -> Kind:
         return kind_of(self.task)
 
-    def pick(self, names: Sequence[str]) -> tuple[int, ...]:
-        """Return the positions of the task's channels among `names`."""
+    def pick(self, names: Sequence[str], stated: Sequence[str] = ()) -> tuple[int, ...]:
+        """Return the positions of the task's channels among `names`, which have `stated` units."""
         if self.channel is None:
-            return pick_channels(self.task, names)
-        count = len(self.task.channels)
-        wanted = [self.channel] if count == 1 else self.channel.split(",")
-        if len(wanted) != count:
+            return pick_channels(self.task, names, stated)
+        count, every = len(self.task.channels), self.task.every_channel
+        wanted = self.channel.split(",") if count > 1 or every else [self.channel]
+        if len(wanted) != count and not every:
             raise UserError(
                 f"task {self.task.name} reads {count} channels ({' '.join(self.task.channels)}): "
                 "give --channel that many names, in that order, joined by commas"
@@ -47,7 +47,7 @@ class Choice:
     def units(self, names: Sequence[str], stated: Sequence[str]) -> tuple[str, ...]:
         """Return the unit of each picked channel, given what the file states, which may be ""."""
         units = []
-        for name, own, needed in zip(names, stated, self.task.units, strict=True):
+        for name, own, needed in zip(names, stated, self.task.units_of(len(names)), strict=True):
             unit = self.unit_for(needed) or canonical_unit(own)
             if unit is None:
                 fitting = " or ".join(
@@ -74,7 +74,11 @@ class Choice:
             found = pick_channels(self.task, names) == tuple(range(len(names)))
         except UserError:
             found = False
-        return tuple(name[:64] for name in names) if found else self.task.channels
+        if found:
+            return tuple(name[:64] for name in names)
+        if self.task.every_channel:
+            return tuple(f"{self.task.topic.upper()} {n + 1}" for n in range(len(names)))
+        return self.task.channels
 
 
 def choose_model(task: str | None, model: str | Path | None) -> str | Path:

@@ -67,7 +67,8 @@ def find_columns(shape: Shape, choice: Choice) -> Columns:
     offered: _Offered = [((n,), names[n]) for n in signals]
     if choice.kind.axes and choice.channel is None:
         offered = _axis_columns(choice.kind, offered, headed=shape.header is not None)
-    picked = [offered[n] for n in choice.pick([name for _, name in offered])]
+    stated = [units[columns[0]] for columns, _ in offered]
+    picked = [offered[n] for n in choice.pick([name for _, name in offered], stated)]
     for columns, _ in picked:
         check_grouping(cells[columns[0]])
     return Columns(

@@ -1,6 +1,7 @@
 """The signal that a task reads from an EDF, EDF+ or BDF file."""
 
 from bisect import bisect_right
+from statistics import mode
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def edf_signal(edf: EdfFile, choice: Choice) -> Signal:
         edf.clock,
         surrogate="surrogate" in edf.transducers[picked[0]].lower(),
         notes=(*notes, *_losses(edf, records)),
-        block=min(_MAX_BLOCK_SAMPLES, edf.block_records * per_record),
+        block=min(_MAX_BLOCK_SAMPLES // len(picked), edf.block_records * per_record),
     )
 
 
@@ -65,7 +66,12 @@ def _pick(edf: EdfFile, choice: Choice) -> tuple[list[int], list[str]]:
     ]
     if not signals:
         raise UserError("it holds annotations and no signal: name the recording's own file")
-    picked = [signals[n] for n in choice.pick([edf.labels[n] for n in signals])]
+    names, units = [edf.labels[n] for n in signals], [edf.units[n] for n in signals]
+    picked = [signals[n] for n in choice.pick(names, units)]
+    if choice.task.every_channel and choice.channel is None:
+        usable = [n for n in picked if edf.is_calibrated(n)] or picked
+        usual = mode(edf.samples_per_record[n] for n in usable)
+        picked = [n for n in usable if edf.samples_per_record[n] == usual]
     for n in picked:
         if not edf.is_calibrated(n):
             raise UserError(
@@ -73,6 +79,8 @@ def _pick(edf: EdfFile, choice: Choice) -> tuple[list[int], list[str]]:
                 "unknown: name another with --channel"
             )
     chosen = ", ".join(repr(edf.labels[n]) for n in picked)
+    if choice.task.every_channel and choice.channel is None:
+        chosen = "all but " + ", ".join(repr(edf.labels[n]) for n in signals if n not in picked)
     return picked, [f"using {chosen} of {len(signals)} channels"] * (len(signals) > len(picked))
 
 

@@ -9,6 +9,8 @@ from physiostream.replay.files.paths import File, folder_of
 EDF_SUFFIXES = (".edf", ".bdf", ".rec")
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
 
+_LABEL_SUFFIXES = (".hyp", ".csv_bi")
+_SEIZURE_LIST = re.compile(r"(?i)chb\w+-summary\.txt|seizures-list-\w+\.txt")
 _LABEL_WORD = re.compile(
     r"(?:^|[-_. ])(?:hypnogram|hypno|hyp|labels?|stages?|scoring|events|annotations?)$"
 )
@@ -23,13 +25,20 @@ _NOT_SIGNALS = re.compile(
 def pair_files(files: Sequence[File]) -> list[tuple[File, list[File]]]:
     """Return each recording among the files, with the label files that share its name."""
     groups: dict[tuple[str, str], list[File]] = defaultdict(list)
+    lists: dict[str, list[File]] = defaultdict(list)
     for file in filter(_is_candidate, files):
-        groups[str(file.parent), _key(file)].append(file)
+        if is_seizure_list(file):
+            lists[str(file.parent)].append(file)
+        else:
+            groups[str(file.parent), _key(file)].append(file)
     pairs: list[tuple[File, list[File]]] = []
     for group in groups.values():
         plain = [file for file in group if not _is_marked(file)]
         best = min(map(_rank, plain), default=None)
         labels = [file for file in group if _is_marked(file) or _rank(file) != best]
+        # TUSZ keeps a table by channel, NAME.csv, beside its verdict on the whole recording.
+        labels = [file for file in labels if file.suffix.lower() == ".csv_bi"] or labels
+        labels += lists[str(group[0].parent)]
         pairs += [(file, labels) for file in plain if _rank(file) == best]
     # A plain `hypnogram.csv` or `labels.csv` belongs to a recording that is alone in its folder.
     counts = Counter(str(file.parent) for file, _ in pairs)
@@ -53,13 +62,18 @@ def label_files_of(file: File) -> list[File]:
     return next((labels for each, labels in pair_files(rivals) if each.name == file.name), [])
 
 
+def is_seizure_list(file: File) -> bool:
+    """Whether it lists the seizures of every recording in its folder."""
+    return _SEIZURE_LIST.fullmatch(file.name) is not None
+
+
 def _is_candidate(file: File) -> bool:
-    known = file.suffix.lower() in (*EDF_SUFFIXES, *TEXT_SUFFIXES, ".hyp")
+    known = file.suffix.lower() in (*EDF_SUFFIXES, *TEXT_SUFFIXES, *_LABEL_SUFFIXES)
     return known and not _NOT_SIGNALS.search(file.stem.lower())
 
 
 def _is_marked(file: File) -> bool:
-    return file.suffix.lower() == ".hyp" or bool(_LABEL_WORD.search(file.stem.lower()))
+    return file.suffix.lower() in _LABEL_SUFFIXES or bool(_LABEL_WORD.search(file.stem.lower()))
 
 
 def _rank(file: File) -> int:

@@ -13,6 +13,7 @@ from physiostream.replay.files.signal import DAY_SECONDS, Interval
 
 EPOCH_SECONDS = 30.0
 
+# Each class's other names, as patterns.
 _SPELLINGS = {
     "W": "w wake awake wakefulness wk s0 0",
     "N1": "n1 s1 nrem1 1",
@@ -25,7 +26,7 @@ _SPELLINGS = {
     "jogging": "jog running",
     "still": "sitting standing lying laying",
     "lying": "laying",
-    "seizure": "sz seiz ictal",
+    "seizure": r"sz sz(foc|gen|uo)\w* seiz ictal (gn|fn|sp|cp|ab|tn|cn|tc|at|my)sz",
     "background": "bckg nonseizure interictal",
 }
 
@@ -38,6 +39,8 @@ class Start(NamedTuple):
     clock: float | None
     """Seconds after midnight, which a file may give though it withholds the date."""
     seconds: float
+    name: str = ""
+    """Its file's, without the suffix."""
 
     def since(self, time: float | None, clock: float | None) -> float:
         """Return how long after the start a moment is, by its date or else by its time of day."""
@@ -56,7 +59,11 @@ def class_of(label: str, classes: Sequence[str]) -> str | None:
         return label
     word = _bare(label)
     same = (name for name in classes if word and word == _bare(name))
-    akin = (name for name in classes if word in _SPELLINGS.get(name, "").split())
+    akin = (
+        name
+        for name in classes
+        if word and re.fullmatch(_SPELLINGS.get(name, "").replace(" ", "|"), word)
+    )
     return next(same, None) or next(akin, None)
 
 
@@ -75,6 +82,17 @@ def spans_by_class(truth: Iterable[Interval], classes: Sequence[str]) -> dict[st
         else:
             joined.append(Interval(start, end, name))
     return spans
+
+
+def with_background(truth: Sequence[Interval], task: Task, seconds: float) -> list[Interval]:
+    """Scorers mark only alarms. Where a task has one other class, all the rest is that class."""
+    spans = spans_by_class(truth, task.classes)
+    if not (task.alarm and spans and len(task.classes) == 2):
+        return list(truth)
+    (calm,), alarms = {*task.classes} - {task.alarm}, spans.get(task.alarm, [])
+    edges = [0, *(edge for span in alarms for edge in span[:2]), seconds]
+    rest = (Interval(a, b, calm) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b)
+    return sorted([*alarms, *rest])
 
 
 def truth_of_windows(

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from physiostream.model.errors import UserError
 from physiostream.model.task import STAGES, Task
 from physiostream.replay.files.edf_file import EdfFile, is_edf
+from physiostream.replay.files.pairing import is_seizure_list
 from physiostream.replay.files.paths import File, blaming
 from physiostream.replay.files.signal import Interval
 from physiostream.replay.truth.intervals import EPOCH_SECONDS, Start, class_of
+from physiostream.replay.truth.seizure_lists import listed_seizures
 
 WRITER = "physiostream"
 """Marks exported EDF+ files, so that a model's labels are never taken for the truth."""
@@ -20,6 +22,8 @@ def read_truth(files: Sequence[File], task: Task, start: Start) -> list[Interval
         with blaming(file):
             if is_edf(file):
                 found[file.name] = _from_edf(EdfFile(file), start)
+            elif is_seizure_list(file):
+                found[file.name] = listed_seizures(file, start)
             else:
                 from physiostream.replay.truth.label_text import text_intervals
 

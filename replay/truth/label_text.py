@@ -33,7 +33,8 @@ _UNIX_FROM = 3e8
 
 def text_intervals(file: File, task: Task, start: Start) -> list[Interval]:
     """Return a file's labels in seconds after the recording's start."""
-    lines = [line.lstrip("# ") for line in decode(file.read_bytes())]
+    # A comment such as `# version = 1` is no row. Any other may be the header.
+    lines = [re.sub(r"^#.*=.*|^[# ]+", "", line) for line in decode(file.read_bytes())]
     separator = find_separator(lines)
     rows = [split(line, separator) for line in lines]
     used = sorted({n for row in rows for n, cell in enumerate(row) if cell})

@@ -25,28 +25,28 @@ class Score:
 
     @property
     def accuracy(self) -> float:
-        return _share(self.confusion.trace(), self.count)
+        return ratio(self.confusion.trace(), self.count)
 
     @property
     def recall(self) -> dict[str, float]:
         rows = zip(self.classes, self.confusion.diagonal(), self._true, strict=True)
-        return {name: _share(right, true) for name, right, true in rows}
+        return {name: ratio(right, true) for name, right, true in rows}
 
     @property
     def f1(self) -> dict[str, float]:
         rows = zip(self.classes, self.confusion.diagonal(), self._true + self._given, strict=True)
-        return {name: _share(2 * right, both) for name, right, both in rows}
+        return {name: ratio(2 * right, both) for name, right, both in rows}
 
     @property
     def macro_f1(self) -> float:
         """The mean F1 of the classes that occur in the truth."""
         present = [f1 for f1, true in zip(self.f1.values(), self._true, strict=True) if true]
-        return _share(sum(present), len(present))
+        return ratio(sum(present), len(present))
 
     @property
     def kappa(self) -> float:
-        chance = _share(self._true.astype(float) @ self._given, self.count**2)
-        return _share(self.accuracy - chance, 1 - chance)
+        chance = ratio(self._true.astype(float) @ self._given, self.count**2)
+        return ratio(self.accuracy - chance, 1 - chance)
 
     @property
     def _true(self) -> NDArray[np.int64]:
@@ -60,21 +60,16 @@ class Score:
         """Return the figures and the confusion matrix as text."""
         table = [["true \\ label", *self.classes, "withheld", "recall", "F1"]]
         for name, counts in zip(self.classes, self.confusion, strict=True):
-            shares = (_figure(each[name], ".1%") for each in (self.recall, self.f1))
+            shares = (figure(each[name], ".1%") for each in (self.recall, self.f1))
             table.append([name, *map(str, counts), *shares])
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        rows = [
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in table
-        ]
         return "\n".join(
             [
                 f"windows   {self.count} scored; {self.withheld} withheld, which count as wrong",
-                f"accuracy  {_figure(self.accuracy, '.1%')}",
-                f"macro-F1  {_figure(self.macro_f1, '.1%')}",
-                f"kappa     {_figure(self.kappa, '.3f')}",
+                f"accuracy  {figure(self.accuracy, '.1%')}",
+                f"macro-F1  {figure(self.macro_f1, '.1%')}",
+                f"kappa     {figure(self.kappa, '.3f')}",
                 "",
-                *rows,
+                aligned(table),
             ]
         )
 
@@ -91,9 +86,16 @@ def score(
     return Score(tuple(classes), confusion)
 
 
-def _share(part: float, whole: float) -> float:
+def ratio(part: float, whole: float) -> float:
     return float(part / whole) if whole else float("nan")
 
 
-def _figure(value: float, spec: str) -> str:
+def figure(value: float, spec: str) -> str:
     return "-" if np.isnan(value) else format(value, spec)
+
+
+def aligned(table: Sequence[Sequence[str]]) -> str:
+    """Return rows as text, with the first column to the left and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = ([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])] for row in table)
+    return "\n".join(map("  ".join, rows))

@@ -45,19 +45,24 @@ class Classifier:
             if outcome.job.window.raw:
                 by_grid[outcome.job.window.grid].append(outcome)
 
-        by_task: dict[str, list[tuple[list[Outcome], Floats]]] = defaultdict(list)
+        by_shape: dict[tuple[str, int], list[tuple[list[Outcome], Floats]]] = defaultdict(list)
         for grid, group in by_grid.items():
             prepared = prepare(grid.task, grid.sampling, [each.job.window.raw for each in group])
             for outcome, status, coverage in zip(
                 group, prepared.statuses, prepared.coverage, strict=True
             ):
                 outcome.label.status, outcome.label.coverage = status, coverage
+            for row, dropped in prepared.dropped.items():
+                names = group[row].job.window.channels
+                group[row].label.dropped = {names[at]: status for at, status in dropped.items()}
             rows = [row for row, status in enumerate(prepared.statuses) if status == "ok"]
             if rows:
                 samples = prepared.samples if len(rows) == len(group) else prepared.samples[rows]
-                by_task[grid.task.name].append(([group[row] for row in rows], samples))
+                by_shape[grid.task.name, grid.sampling.channels].append(
+                    ([group[row] for row in rows], samples)
+                )
 
-        for task, parts in by_task.items():
+        for (task, _), parts in by_shape.items():
             samples = np.concatenate([part for _, part in parts]) if parts[1:] else parts[0][1]
             self._classify(self.engines[task], [o for part, _ in parts for o in part], samples)
         for outcome in outcomes:
@@ -81,7 +86,7 @@ class Classifier:
             status="gap",
             label=None,
             probabilities=None,
-            model=self.engines[task.name].id,
+            model=self.engines[task.name].name,
             coverage=0.0,
             version=VERSION,
             windows=window.count,
@@ -101,6 +106,8 @@ class Classifier:
             if trusted[row]:
                 label.label = classes[winners[row]]
                 label.probabilities = dict(zip(classes, probabilities, strict=True))
+                if engine.task.every_channel and label.label == engine.task.alarm:
+                    label.channels = _showing(outcome.job.window, prediction.channel_scores[row])
             else:
                 label.status = "unfamiliar"
         if self._embeddings:
@@ -152,6 +159,12 @@ class Classifier:
                 if self._evidence:
                     boosts[row] = fit.atoms(corrections), adjusted.boosts[place]
         return boosts
+
+
+def _showing(window: Window, scores: Floats) -> list[str]:
+    """Return the channels that show the alarm, strongest first, and always the strongest."""
+    order = np.argsort(-scores, kind="stable")[: max(1, np.count_nonzero(scores > 0))]
+    return list(dict.fromkeys(window.channels[at] for at in order))
 
 
 def _rounded(values: Floats) -> list[list[float]]:

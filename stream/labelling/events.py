@@ -23,10 +23,24 @@ class Debouncer(msgspec.Struct, gc=False):
         if state == self.state:
             self.candidate = None
             return None
-        if state != self.candidate:
-            self.candidate, self.streak, self.since = state, 0, label.start
+        alarmed, needed = self.state == task.alarm and task.alarm is not None, task.debounce
+        if alarmed:
+            # Whatever is not the alarm counts towards its end, withheld windows too.
+            needed = max(needed, task.release)
+        elif (
+            state == UNKNOWN
+            and self.candidate
+            and self.candidate == task.alarm
+            and label.windows < self.streak
+        ):
+            # A few withheld windows set a rising alarm back, and do not cancel it.
+            self.streak -= label.windows
+            return None
+        if self.candidate is None or (state != self.candidate and not alarmed):
+            self.streak, self.since = 0, label.start
+        self.candidate = state
         self.streak += label.windows
-        if self.streak < task.debounce:
+        if self.streak < needed:
             return None
         previous, self.state, self.candidate = self.state, state, None
         return Event(
@@ -40,4 +54,5 @@ class Debouncer(msgspec.Struct, gc=False):
             start=self.since,
             time=label.time,
             version=VERSION,
+            channels=label.channels,
         )

@@ -48,13 +48,17 @@ class Label(msgspec.Struct, omit_defaults=True, gc=False):
     version: int
     windows: int = 1
     """More than one only for a run of wholly missing windows."""
+    channels: list[str] | None = None
+    """On an alarm of a task that reads every channel: those that show it, strongest first."""
+    dropped: dict[str, Status] | None = None
+    """For such a task: the channels that were left out of this window, and why."""
     revision: str | None = None
     """Names the stream's corrections, when it has any."""
     evidence: Evidence | None = None
     embedding: list[float] | None = None
 
 
-class Event(msgspec.Struct):
+class Event(msgspec.Struct, omit_defaults=True):
     """A debounced change of state. A state is a class, or `unknown` while no label is `ok`."""
 
     id: str
@@ -70,6 +74,8 @@ class Event(msgspec.Struct):
     time: float | None
     """Unix time of the end of the confirming window."""
     version: int
+    channels: list[str] | None = None
+    """Those of the confirming window's label."""
 
 
 class Correction(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.stream.signals.kind import Kind
+from physiostream.stream.signals.kind import Kind, words_of
 from physiostream.stream.signals.kinds import kind_of, kinds
+from physiostream.stream.signals.units import canonical_unit
+
+MOST_POOLED = 256
 
 
-def pick_channels(task: Task, names: Sequence[str]) -> tuple[int, ...]:
-    """Return the position in `names` of each of the task's channels."""
+def pick_channels(task: Task, names: Sequence[str], units: Sequence[str] = ()) -> tuple[int, ...]:
+    """Return the position in `names` of each of the task's channels. `units` help, if known."""
     kind = kind_of(task)
+    if task.every_channel:
+        return _every(kind, task, names, units)
     if task.reads_any_channel:
         return (_best(kind, task, names),)
     found = [_matching(kind, wanted, names) for wanted in task.channels]
@@ -47,6 +52,22 @@ def _candidates(kind: Kind, names: Sequence[str]) -> list[int]:
         for at, name in enumerate(names)
         if not kind.is_foreign(name) and not any(o.channel_key(name) in o.axes for o in others)
     ]
+
+
+def _every(kind: Kind, task: Task, names: Sequence[str], units: Sequence[str]) -> tuple[int, ...]:
+    found = [at for at in _candidates(kind, names) if words_of(names[at])]
+    # Where some channels state the kind's unit, or bear its name, the others are something else.
+    found = [at for at in found if units and canonical_unit(units[at]) in kind.units] or found
+    if any(kind.topic in names[at].lower() for at in found):
+        found = [at for at in found if kind.topic in names[at].lower() or kind.is_place(names[at])]
+    if not found:
+        raise UserError(
+            f"missing channels: no {kind.topic.upper()} channel for {task.name} "
+            f"among {_listed(names)}"
+        )
+    if len(found) > MOST_POOLED:
+        raise UserError(f"{task.name} reads at most {MOST_POOLED} channels, not {len(found)}")
+    return tuple(found)
 
 
 def _best(kind: Kind, task: Task, names: Sequence[str]) -> int:

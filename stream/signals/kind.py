@@ -39,6 +39,8 @@ class Kind:
     """Reduces a channel's name to what it measures, so that its spellings match."""
     is_foreign: Callable[[str], bool] = lambda name: False
     """Whether a channel is named as another signal, and so is never taken unasked."""
+    is_place: Callable[[str], bool] = lambda name: False
+    """Whether a channel is named after a place where this kind is measured."""
     axes: tuple[str, ...] = ()
     """Its channels in their usual order, if it has fixed ones."""
     device_types: tuple[str, ...] = ()

@@ -1,9 +1,12 @@
 """From raw windows to what the model reads: bridge dropouts, check, clean and resample."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
+from typing import get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
 from physiostream.stream.messages.records import Status
@@ -16,6 +19,8 @@ MIN_COVERAGE = 0.98
 _LARGEST = 1e12
 # More than this at once falls out of the CPU's cache.
 _SLICE_BYTES = 800_000
+_PLACES = {status: place for place, status in enumerate(get_args(Status))}
+_STATUSES = np.array(list(_PLACES), object)
 
 
 @dataclass(frozen=True)
@@ -24,37 +29,64 @@ class Prepared:
     """(windows, channels, task.window), finite whatever the status."""
     statuses: list[Status]
     coverage: list[float]
+    dropped: dict[int, dict[int, Status]] = field(default_factory=dict)
+    """By window, the channels that were left out of it, and why. Their samples are zeros."""
 
 
 def prepare(task: Task, sampling: Sampling, raw: Sequence[bytes]) -> Prepared:
     """Prepare windows of interleaved float32 samples. No window affects another."""
     step = max(1, _SLICE_BYTES // len(raw[0]))
-    if len(raw) <= step:
-        return _prepare(task, sampling, raw)
-    parts = [_prepare(task, sampling, raw[at : at + step]) for at in range(0, len(raw), step)]
-    return Prepared(
-        np.concatenate([part.samples for part in parts]),
-        [status for part in parts for status in part.statuses],
-        [share for part in parts for share in part.coverage],
+    parts = [_inspect(task, sampling, raw[at : at + step]) for at in range(0, len(raw), step)]
+    samples, faults, coverage = (
+        map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
     )
+    if not task.every_channel:
+        return Prepared(samples, _STATUSES[faults].tolist(), coverage.round(4).tolist())
+    samples[faults > 0] = 0
+    faults = faults.reshape(len(raw), -1)
+    statuses: list[Status] = ["ok"] * len(raw)
+    dropped = {}
+    for row in np.flatnonzero(faults.any(1)).tolist():
+        if faults[row].all():
+            statuses[row] = _STATUSES[np.bincount(faults[row]).argmax()]
+        else:
+            dropped[row] = {at: _STATUSES[fault] for at, fault in enumerate(faults[row]) if fault}
+    best = coverage.reshape(faults.shape).max(1).round(4).tolist()
+    return Prepared(samples.reshape(*faults.shape, -1), statuses, best, dropped)
 
 
-def _prepare(task: Task, sampling: Sampling, raw: Sequence[bytes]) -> Prepared:
+def _inspect(
+    task: Task, sampling: Sampling, raw: Sequence[bytes]
+) -> tuple[Floats, NDArray[np.intp], NDArray[np.float64]]:
+    """Return samples, places in `_STATUSES` and coverage, a row for each thing judged alone."""
     margin = sampling.margin
     interleaved = np.frombuffer(b"".join(raw), "<f4").reshape(len(raw), -1, sampling.channels)
-    samples = interleaved.transpose(0, 2, 1).copy()
-    coverage = np.ones(len(raw))
+    samples = (
+        interleaved.transpose(0, 2, 1).copy().reshape(-1, len(task.channels), interleaved.shape[1])
+    )
+    coverage = np.ones(len(samples))
     for row in np.flatnonzero(~(np.abs(samples).max((1, 2)) < _LARGEST)):
         coverage[row] = _bridge(samples[row], margin)
     inspect = inspect_basic if task.checks == BASIC_CHECKS else kind_of(task).inspect
     findings: Findings = [("gap", coverage < MIN_COVERAGE - 1e-9)]
     findings += inspect(samples, margin, sampling.rate, task)
-    statuses: list[Status] = ["ok"] * len(raw)
+    faults = np.zeros(len(samples), np.intp)
     for status, mask in reversed(findings):
-        for row in mask.nonzero()[0]:
-            statuses[row] = status
+        faults[mask] = _PLACES[status]
     resampled = resample(samples, margin=margin, length=task.window)
-    return Prepared(resampled, statuses, coverage.round(4).tolist())
+    if task.high_pass_hz:
+        slow = slow_waves(task.window, task.high_pass_hz / task.rate)
+        rows = resampled.reshape(-1, task.window)
+        rows -= rows @ slow @ slow.T
+    return resampled, faults, coverage
+
+
+@cache
+def slow_waves(length: int, cycles_a_sample: float) -> Floats:
+    """Return (length, n) orthonormal cosines up to that frequency. They fit drift with no edges."""
+    half_cycles = np.arange(int(2 * cycles_a_sample * length) + 1)
+    waves = np.cos(np.pi * np.outer(np.arange(length) + 0.5, half_cycles) / length)
+    return np.asarray(waves / np.linalg.norm(waves, axis=0), np.float32)
 
 
 def _bridge(samples: Floats, margin: int) -> float:

@@ -32,9 +32,9 @@ def remove_offset(samples: Floats, margin: int, task: Task) -> None:
         samples -= samples[..., margin:].mean(2, keepdims=True, dtype=np.float64).astype(np.float32)
 
 
-def check_basic(samples: Floats) -> Findings:
+def check_basic(samples: Floats, railed_share: float = 0.1) -> Findings:
     """Any signal, (windows, channels, n)."""
-    return [("clipped", railed(samples, share=0.1)), ("flat", stalled(samples))]
+    return [("clipped", railed(samples, share=railed_share)), ("flat", stalled(samples))]
 
 
 def stalled(samples: Floats, stretches: int = _STRETCHES) -> Mask:

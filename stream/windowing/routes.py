@@ -26,7 +26,9 @@ _grids: WeakValueDictionary[tuple[Task, float, int], Grid] = WeakValueDictionary
 class Route:
     name: str
     grid: Grid
+    names: tuple[str, ...]
     channels: tuple[str, ...]
+    """The same, as their kind spells them."""
     columns: list[int]
     factors: Floats
     as_sent: bool
@@ -54,13 +56,16 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
             raise UserError(
                 f"rate too low: {name} needs at least {task.min_rate:g} Hz, not {layout.rate:g}"
             )
-        columns = list(pick_channels(task, layout.channels))
+        units = layout.units
+        columns = list(pick_channels(task, layout.channels, units))
         factors = [
-            conversion(layout.units[at], u) for at, u in zip(columns, task.units, strict=True)
+            conversion(units[at], u)
+            for at, u in zip(columns, task.units_of(len(columns)), strict=True)
         ]
         as_sent = columns == list(range(len(layout.channels))) and set(factors) == {1}
-        keys = tuple(kind_of(task).channel_key(layout.channels[at]) for at in columns)
+        names = tuple(layout.channels[at] for at in columns)
+        keys = tuple(map(kind_of(task).channel_key, names))
         shape = task, layout.rate, len(columns)
         grid = _grids.setdefault(shape, Grid.of(*shape))
-        routes.append(Route(name, grid, keys, columns, np.array(factors, "<f4"), as_sent))
+        routes.append(Route(name, grid, names, keys, columns, np.array(factors, "<f4"), as_sent))
     return tuple(routes)

@@ -11,6 +11,8 @@ class Window(msgspec.Struct, gc=False):
     stream: str
     recording: str
     grid: Grid
+    channels: tuple[str, ...]
+    """The names of its channels, as they were sent."""
     number: int
     count: int
     raw: bytes

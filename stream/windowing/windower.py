@@ -94,7 +94,9 @@ class Windower:
         for route, track in opened.tracks:
             taken = chunk.data if route.as_sent else route.take(chunk)
             for span in track.push(route.grid, taken, chunk.index - intake.base):
-                window = Window(stream, intake.recording, route.grid, *span, intake.origin)
+                window = Window(
+                    stream, intake.recording, route.grid, route.names, *span, intake.origin
+                )
                 self._output.append(window)
         if chunk.end:
             self._close(intake)

@@ -22,6 +22,7 @@ import msgspec
 from faust.app.base import BootStrategy
 from mode import CrashingSupervisor
 
+from physiostream.model.engine import id_in
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.labelling.classifier import Classifier, Outcome
 from physiostream.stream.labelling.state import Job, Step
@@ -206,7 +207,7 @@ class Pipeline:
             if outcome.signature:
                 window = label.recording, label.task, label.window
                 kept = history.PastWindow(
-                    history.VERSION, *window, label.model, source, outcome.signature
+                    history.VERSION, *window, id_in(label.model), source, outcome.signature
                 )
                 send(past, key, history.encode(kept))
         for rejection in batch.rejections:

@@ -5,22 +5,30 @@ import json
 import mne
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from physiostream.api.exports import write_edf
+from physiostream.api.exports import write_bids, write_edf, write_szcore
 from physiostream.api.summary import summarise, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
+from physiostream.model.manifest import load_task
 from physiostream.replay.files.edf_file import EdfFile
 from physiostream.replay.files.signal import Signal
 from physiostream.replay.recording import Recording
+from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.messages.records import Label
 from physiostream.stream.signals.spectrum import spectrogram
-from support.recordings import ACTIVITY, SEIZURE, SLEEP, UNIX_START
+from support.recordings import ACTIVITY, SLEEP, UNIX_START
 
 
 def label(task, window, name, stream="bed"):
     start = window * task.hop_seconds
-    outcome = ("ok", name, {name: 0.9}) if name else ("flat", None, None)
+    outcome = (
+        ("ok", name, dict.fromkeys(task.classes, 0.01) | {name: 0.9})
+        if name
+        else ("flat", None, None)
+    )
     span = start, start + task.window_seconds, None
     return Label("id", stream, "night", task.name, window, *span, *outcome, "m@1", 1.0, 1)
 
@@ -62,21 +70,32 @@ def test_overlapping_windows_count_each_second_once():
     assert (seconds["still"], seconds["walking"]) == (4.48, 3.2)
 
 
-def test_seizure_events_ignore_blips_and_bridge_lulls():
-    least = SEIZURE.debounce
-    runs = [
-        ("seizure", least - 1),
-        ("background", 9),
-        ("seizure", least),
-        ("background", least - 1),
-        ("seizure", 1),
-        ("background", least),
-        ("seizure", least),
-    ]
-    names = [name for name, count in runs for _ in range(count)]
-    events = summarise(timeline(SEIZURE, names))["seizures"]
-    windows = [[round(value / SEIZURE.hop_seconds) for value in event.values()] for event in events]
-    assert windows == [[least + 8, 2 * least], [4 * least + 8, least]]
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(st.sampled_from(["seizure", "background", None]), st.integers(1, 12))),
+    st.sampled_from(["seizure", "seizure-intracranial"]),
+)
+def test_the_summary_and_every_export_have_exactly_the_live_events(runs, name):
+    task, debouncer = load_task(name), Debouncer()
+    names = ["background"] + [each for each, count in runs for _ in range(count)]
+    labels = [label(task, window, each) for window, each in enumerate(names)]
+    events = list(filter(None, (debouncer.push(task, one) for one in labels)))
+    ends = [event.start for event in events[1:]] + [labels[-1].end]
+    live = [(e.start, end - e.start) for e, end in zip(events, ends) if e.state == "seizure"]  # noqa: B905
+    made = timeline(task, names)
+    summary = summarise(made)
+    found = [[(each["onset_s"], each["duration_s"]) for each in summary["seizures"]]]
+    for write, column, word in (
+        (write_bids, "trial_type", "seizure"),
+        (write_szcore, "eventType", "sz"),
+    ):
+        write(out := io.StringIO(), made)
+        rows = csv.DictReader(io.StringIO(out.getvalue()), delimiter="\t")
+        found.append([(float(r["onset"]), float(r["duration"])) for r in rows if r[column] == word])
+    for spans in found:
+        np.testing.assert_allclose(spans, live, atol=0.01)
+    assert summary["seconds"]["seizure"] == pytest.approx(sum(s for _, s in live), abs=0.01)
+    assert sum(summary["withheld_windows"].values()) == names.count(None)
 
 
 def test_edf_annotations_keep_thousands_of_bouts_and_a_start_within_a_second(tmp_path):
@@ -102,7 +121,7 @@ def test_a_users_text_cannot_steer_a_terminal(format):
 def test_a_users_text_stays_text_in_a_spreadsheet(stream, shown):
     LabelWriter(out := io.StringIO(), "csv").write([label(SLEEP, 0, "W", stream)])
     (row,) = csv.DictReader(io.StringIO(out.getvalue()))
-    assert (row["stream"], json.loads(row["probabilities"])) == (shown, {"W": 0.9})
+    assert (row["stream"], json.loads(row["probabilities"])["W"]) == (shown, 0.9)
 
 
 def test_the_spectrogram_has_each_rhythm_where_it_happened():

@@ -62,7 +62,10 @@ def test_the_real_excerpt_is_staged_live_as_classify_stages_it(served, data):
 @pytest.mark.broker
 @pytest.mark.data
 def test_one_worker_labels_motion_and_eeg_at_once(served, data):
-    feeds = [("hapt:exp03", "activity-imu", "waist"), ("bonn:S001", "seizure", "skull")]
+    feeds = [
+        ("hapt:exp03", "activity-imu", "waist"),
+        ("bonn:S001", "seizure-intracranial", "skull"),
+    ]
     with ThreadPoolExecutor() as pool:
         motion, eeg = pool.map(lambda feed: replayed_like_classify(served, *feed), feeds)
     assert {one.label for one in motion} >= set(load_task("activity-imu").classes)

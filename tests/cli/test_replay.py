@@ -140,7 +140,7 @@ def test_the_real_excerpt_agrees_with_classify_and_its_hypnogram(data, capsys, s
 def test_one_worker_labels_hapt_and_bonn_at_the_same_time(data, capsys, served, collect):
     sources = {
         "exp01_user01": ("hapt:exp01", "--task", "activity", "--end", "24"),
-        "S001": ("bonn:S001", "--task", "seizure"),
+        "S001": ("bonn:S001", "--task", "seizure-intracranial"),
     }
     options = ["--speed", "20", *kafka_options(served)]
     players = [

@@ -23,7 +23,8 @@ def test_a_bundle_is_small_pretrained_has_a_card_and_comes_from_its_recipe(task)
     assert load_recipe(bundle.training["recipe"]) == load_recipe(bundle.name)
     assert bundle.id in (folder / "README.md").read_text()
     met = {*bundle.training["subjects"], *bundle.training["validation"]}
-    assert not met & {*bundle.training["test"], "sleep-edf:00", "ucd:018", "ucd:022"}
+    assert not met & {*bundle.training["test"], "sleep-edf:00"}
+    assert task != "sleep" or not met & {"ucd:018", "ucd:022"}
 
 
 @pytest.mark.data
@@ -32,7 +33,7 @@ def test_a_bundle_is_small_pretrained_has_a_card_and_comes_from_its_recipe(task)
     [
         ("sleep --data sleep-edf-excerpt", 0.91),
         ("sleep --data ucddb:ucddb018,ucddb022", 0.84),
-        ("seizure --data bonn", 0.975),
+        ("seizure-intracranial --data bonn", 0.975),
         ("activity --data motionsense:sub_4 --rotate", 0.9),
         ("activity-imu --data hapt", 0.96),
     ],
@@ -47,7 +48,7 @@ def test_unseen_subjects_are_labelled_well(data, capsys, words, floor):
 
 @pytest.mark.data
 def test_a_long_seizure_is_never_taken_for_the_baseline_and_its_end_is_seen(data):
-    engine = Engine("seizure", "cpu")
+    engine = Engine("seizure-intracranial", "cpu")
     quiet, seizure = (
         cut_windows(engine.task, open_recordings(name, engine.task)[0].chunks(engine.task)).samples
         for name in ("bonn:Z010", "bonn:S010")

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from physiostream.model.errors import UserError
+from physiostream.model.manifest import load_task
 from physiostream.replay.datasets.catalogue import DATASETS, cache_folder, matcher
 from physiostream.replay.sources import open_recordings
 from support.recordings import (
@@ -206,7 +207,12 @@ def test_a_source_with_nothing_in_it_is_named(tmp_path, monkeypatch, source, rea
     [
         ("sleep-edf-excerpt", SLEEP, "sleep-edf:00", {"W": 161, "N1": 5, "N2": 28, "N3": 38}),
         ("bonn:S,Z001", SEIZURE, "bonn:S001", {"seizure": 2300, "background": 23}),
-        ("scalp-seizures:PN00", SEIZURE, "siena:PN00", {"seizure": 68, "background": 58}),
+        (
+            "scalp-seizures:PN00",
+            load_task("seizure"),
+            "siena:PN00",
+            {"seizure": 67, "background": 57},
+        ),
     ],
 )
 def test_public_sets_have_their_published_labels(data, source, task, subject, expected):

@@ -15,8 +15,9 @@ FEEDS = st.sampled_from(
     [
         ("sleep", 200, 100),
         ("sleep", 130, 256),
-        ("seizure", 12, 173.61),
+        ("seizure-intracranial", 12, 173.61),
         ("seizure", 12, 100),
+        ("seizure", 12, 256),
         ("activity", 20, 50),
         ("activity", 20, 104),
         ("activity-imu", 20, 30),
@@ -113,7 +114,11 @@ WILD_CHUNKS = st.fixed_dictionaries(
 @settings(max_examples=200)
 @given(st.lists(WILD_CHUNKS, max_size=12))
 def test_no_order_of_chunks_breaks_the_core_or_gives_a_window_two_records(sent):
-    core, source, numbers = Core([engine("sleep"), engine("seizure")]), simulated("seizure", 12), {}
+    core, source, numbers = (
+        Core([engine("sleep"), engine("seizure")]),
+        simulated("seizure-intracranial", 12),
+        {},
+    )
     for at, fields in enumerate(sent):
         samples = np.tile(source[:, at : at + fields.pop("count")], (len(fields["channels"]), 1))
         with suppress(UserError):

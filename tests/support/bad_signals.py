@@ -52,3 +52,37 @@ def bad_motion(good):
         "white noise": upright + 0.5 * noise,
     }
     return {name: np.vstack([samples, good[3:]]) for name, samples in faults.items()}
+
+
+def artefacts(good, rate):
+    """What is not the brain, on good (channels, n) EEG or in its place. Training has its own."""
+    rng, seconds = np.random.default_rng(0), np.arange(good.shape[1]) / rate
+    gains, first = rng.uniform(0.5, 1, (len(good), 1)), np.arange(len(good))[:, None] == 0
+    waves = {}
+    for beats in (60, 80, 100, 120, 140):
+        beat = (beats / 60 * seconds + 0.03 * np.sin(0.7 * seconds)) % 1
+        parts = ((100, 0.15, 0.04), (900, 0.3, 0.014), (-200, 0.33, 0.014), (250, 0.6, 0.07))
+        heart = sum(size * np.exp(-np.square((beat - at) / width)) for size, at, width in parts)
+        waves |= {f"heart at {beats}": heart, f"faint heart at {beats}": heart / 6}
+    high_pass = signal.butter(1, 0.5, "high", fs=rate, output="sos")
+    for hz in (1, 2, 3, 4, 7, 10):
+        square = 100 * signal.square(2 * np.pi * hz * seconds)
+        waves |= {
+            f"square at {hz}": square,
+            f"coupled square at {hz}": signal.sosfilt(high_pass, square),
+        }
+    band = signal.butter(2, (20, 0.45 * rate), "band", fs=rate, output="sos")
+    muscle = signal.sosfilt(band, 120 * rng.standard_normal(good.shape))
+    waves |= {"muscle": muscle, "chewing": muscle * (np.sin(2 * np.pi * 1.4 * seconds) > 0.2)}
+    for hz in (0.5, 1, 2, 3):
+        for name, at in (
+            ("steady", np.diff(hz * seconds // 1, prepend=0)),
+            ("random", rng.random(len(seconds)) < hz / rate),
+        ):
+            decaying = signal.lfilter([400], [1, -np.exp(-1 / (0.15 * rate))], at)
+            waves[f"{name} pops at {hz}"] = first * decaying
+    alone = {
+        f"{name}, alone": gains * wave + rng.normal(0, 3, good.shape)
+        for name, wave in waves.items()
+    }
+    return alone | {name: good + gains * wave for name, wave in waves.items()}

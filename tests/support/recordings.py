@@ -11,7 +11,9 @@ from physiostream.model.manifest import load_task
 from physiostream.replay.simulator import simulate
 from physiostream.replay.sources import open_recordings
 
-SLEEP, SEIZURE, ACTIVITY, IMU = map(load_task, ("sleep", "seizure", "activity", "activity-imu"))
+SLEEP, SEIZURE, ACTIVITY, IMU = map(
+    load_task, ("sleep", "seizure-intracranial", "activity", "activity-imu")
+)
 START = datetime(2024, 3, 20, 23, 58, 0)
 UNIX_START = START.replace(tzinfo=UTC).timestamp()
 

@@ -13,7 +13,7 @@ from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.windowing.windower import Windower
 from physiostream.stream.worker.checkpoint import Checkpoint, decode_checkpoint, encode_checkpoint
 
-TASKS = ("sleep", "seizure", "activity", "activity-imu")
+TASKS = ("sleep", "seizure", "seizure-intracranial", "activity", "activity-imu")
 
 
 @cache
@@ -21,14 +21,18 @@ def engine(task):
     return Engine(task, "cpu")
 
 
+def rate_of(task):
+    return max(engine(task).task.rate, engine(task).task.min_rate)
+
+
 @cache
 def simulated(task, seconds, seed=0, rate=None):
     """(channels, n) float32 in the task's units, at its rate unless another is given."""
-    spec = load_task(task)
+    spec, rate = load_task(task), rate or rate_of(task)
     recording = simulate(spec, seed=seed).between(0, seconds)
     samples = np.hstack([chunk.samples for chunk in recording.chunks(spec)])
-    if (rate or spec.rate) != recording.rate:
-        count = round(samples.shape[1] * (rate or spec.rate) / recording.rate)
+    if rate != recording.rate:
+        count = round(samples.shape[1] * rate / recording.rate)
         samples = dsp.resample(samples, count, axis=1).astype(np.float32)
     samples.flags.writeable = False
     return samples
@@ -36,13 +40,15 @@ def simulated(task, seconds, seed=0, rate=None):
 
 def chunk(task, samples, index=0, **fields):
     spec = engine(task).task
-    usual = {"rate": spec.rate, "unit": spec.units, "channels": spec.channels, "tasks": [task]}
+    usual = {"rate": rate_of(task), "unit": spec.units, "channels": spec.channels, "tasks": [task]}
+    if spec.every_channel:
+        usual |= {"unit": "uV", "channels": [f"E{n + 1}" for n in range(len(samples))]}
     return Chunk.of(samples, index=index, **(usual | fields))
 
 
 def chunks(task, samples, size, *, start=0, time=None, **fields):
     """`samples` in pieces of `size`, the first at index `start`."""
-    rate = fields.get("rate", engine(task).task.rate)
+    rate = fields.get("rate", rate_of(task))
     return [
         chunk(
             task,
@@ -61,7 +67,17 @@ def label(task, pieces, stream="offline"):
 
 def agree(one, other):
     """Whether two records are the same, as far as the guarantees go."""
-    same = ("window", "windows", "start", "end", "status", "label", "coverage", "revision")
+    same = (
+        "window",
+        "windows",
+        "start",
+        "end",
+        "status",
+        "label",
+        "coverage",
+        "revision",
+        "dropped",
+    )
     mine, theirs = one.probabilities or {}, other.probabilities or {}
     return all(getattr(one, name) == getattr(other, name) for name in same) and all(
         abs(share - theirs[name]) <= 1e-4 for name, share in mine.items()

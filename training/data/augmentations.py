@@ -15,6 +15,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from physiostream.model.errors import UserError
+from physiostream.stream.signals.prepare import slow_waves
+from physiostream.training.data.artefacts import ARTEFACTS
 
 AUGMENTATIONS: dict[str, Callable[..., Tensor]] = {}
 
@@ -200,6 +202,41 @@ def tone(x: Tensor, *, rate: float, size: float = 0.1, low_hz: float = 17) -> Te
     turn = _uniform(x, low_hz, rate / 2) * (2 * math.pi / rate)
     typical = x.abs().mean((1, 2), keepdim=True)
     return x + _uniform(x, 0, size) * typical * torch.sin(turn * _steps(x) + _uniform(x, 0, 7))
+
+
+@_named
+def rereference(x: Tensor) -> Tensor:
+    """Record through another montage: against another channel, or their mean, or added to one."""
+    if x.shape[1] < 2:
+        return x
+    way, other = _uniform(x, 0, 1), x.roll(1, 1)
+    changed = torch.where(
+        way < 0.5, x - other, torch.where(way < 0.8, x - x.mean(1, True), 0.7 * (x + other))
+    )
+    # A channel that was drawn twice would be set against itself.
+    return torch.where(changed.std(2, keepdim=True) > 0.05 * x.std(2, keepdim=True), changed, x)
+
+
+@_named
+def artefact(x: Tensor, *, rate: float, least: float = 40, most: float = 1200) -> Tensor:
+    """Add a heartbeat, a square wave, muscle or electrode pops to some channels, at such a size."""
+    t, kinds = _steps(x) / rate, torch.randint(len(ARTEFACTS), (len(x),))
+    added = torch.empty_like(x)
+    for kind in kinds.unique().tolist():
+        added[kinds == kind] = ARTEFACTS[kind](x[kinds == kind].shape, t)
+    chosen = _uniform(x, 0, 1, x.shape[1]).mT < _uniform(x, 0.1, 1.5)
+    chosen[:, 0] = True
+    sizes = _uniform(x, math.log(least), math.log(most)).exp() * _uniform(x, 0.3, 1, x.shape[1]).mT
+    # A loose lead has the artefact with next to no signal under it.
+    under = torch.where(_uniform(x, 0, 1) < 0.3, 0.1, 1.0)
+    return x * under + added * chosen * sizes * _normal(x, x.shape[1]).mT.sign()
+
+
+@_named
+def drift_filter(x: Tensor, *, rate: float, hz: float = 0.7) -> Tensor:
+    """Take out drift as a task's `high_pass_hz` does, after augmentations that bring some in."""
+    slow = torch.from_numpy(slow_waves(x.shape[2], hz / rate)).to(x)
+    return x - x @ slow @ slow.T
 
 
 @_named

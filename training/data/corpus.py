@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
+from physiostream.training.data.augmentations import Augment
 from physiostream.training.data.cutting import cut_windows
 from physiostream.training.data.listing import Listed
 from physiostream.training.recipe import Data, Recipe
@@ -25,6 +26,7 @@ from physiostream.training.recipe import Data, Recipe
 log = logging.getLogger(__name__)
 
 UNLABELLED = -1
+_NEAR = 20
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
@@ -33,7 +35,7 @@ class Corpus:
     """Windows in time order, track after track. A track is one channel set of one recording."""
 
     samples: NDArray[Any]
-    """(windows, channels, samples)"""
+    """(windows, channels, samples); or with `firsts`, (all windows' channels, 1, samples)."""
     labels: Tensor
     tracks: Tensor
     subjects: tuple[str, ...]
@@ -41,9 +43,43 @@ class Corpus:
     data: tuple[Data, ...]
     surrogates: frozenset[int] = frozenset()
     """The tracks that are no real recordings."""
+    firsts: Tensor | None = None
+    """For a task that reads every channel: where each window's begin, and last their number."""
 
-    def windows(self, rows: Tensor) -> Tensor:
-        return torch.from_numpy(self.samples[rows.numpy()]).float()
+    def windows(self, rows: Tensor, channels: int | None = None) -> Tensor:
+        """Return (rows, channels, samples).
+
+        Where their number varies, `channels` of each window are drawn at random. With None all are
+        given, and zeros fill up the windows that have fewer.
+        """
+        if self.firsts is None:
+            return self._read(rows)
+        counts = (self.firsts[rows + 1] - self.firsts[rows])[:, None]
+        places = torch.arange(max(int(counts.max()), channels or 0))
+        if channels is None:
+            read = self._read(self.firsts[rows, None] + places % counts)[:, :, 0]
+            return read * (places < counts)[:, :, None]
+        shuffled = (torch.rand(len(rows), len(places)) + (places >= counts)).argsort()
+        chosen = self.firsts[rows, None] + shuffled.gather(1, places[:channels] % counts)
+        # A lone channel would teach nothing of many, so it is joined by itself at other moments.
+        near = (rows[:, None] + torch.randint(-_NEAR, _NEAR + 1, chosen.shape)).clamp(
+            0, len(self.tracks) - 1
+        )
+        alike = (self.tracks[near] == self.tracks[rows, None]) & (
+            self.labels[near] == self.labels[rows, None]
+        )
+        joins = alike & (counts == 1) & (places[:channels] > 0)
+        return self._read(torch.where(joins, self.firsts[near], chosen))[:, :, 0]
+
+    def encoder_inputs(self, rows: Tensor, choice: int) -> Tensor:
+        """Return what the encoder reads: a window, or its channel that `choice` picks."""
+        if self.firsts is None:
+            return self._read(rows)
+        counts = self.firsts[rows + 1] - self.firsts[rows]
+        return self._read(self.firsts[rows] + (choice + self.tracks[rows]) % counts)
+
+    def _read(self, places: Tensor) -> Tensor:
+        return torch.from_numpy(self.samples[places.numpy()]).float()
 
     def rows_of(self, subjects: Collection[str]) -> Tensor:
         chosen = torch.tensor([subject in subjects for subject in self.subjects])
@@ -68,8 +104,12 @@ class Corpus:
 
     def weights(self, rows: Tensor, balance: float = 0) -> Tensor:
         """Return how often to draw each row: its source's weight, evened out over classes."""
-        weights = torch.tensor([data.weight for data in self.data])[self.tracks[rows]].double()
-        classes = self.labels[rows] - UNLABELLED
+        tracks, classes = self.tracks[rows], self.labels[rows] - UNLABELLED
+        weights = torch.tensor([data.weight for data in self.data])[tracks].double()
+        if (even := torch.tensor([data.even for data in self.data])[tracks]).any():
+            sources, subjects = (_numbered(each)[tracks] for each in (self.data, self.subjects))
+            shares = _even_shares(classes, sources, subjects, tracks)
+            weights = torch.where(even, weights * shares, weights)
         return weights / torch.bincount(classes, weights)[classes] ** balance
 
     def with_label_fraction(self, fraction: float, sides: Sequence[Tensor]) -> "Corpus":
@@ -92,19 +132,43 @@ class Corpus:
 
 
 class Backdrops:
-    """Stretches of the recipe's `backdrop` class among `rows`, for `overlay`."""
+    """Stretches of the recipe's `backdrop` class among `rows`, and its own augmentations."""
 
     def __init__(self, corpus: Corpus, rows: Tensor, recipe: Recipe) -> None:
         name = recipe.tune.backdrop
-        own = corpus.labels[rows] == (recipe.task.classes.index(name) if name else UNLABELLED)
+        self._label = recipe.task.classes.index(name) if name else UNLABELLED
+        self._augment = Augment(recipe.tune.backdrop_augment, recipe.task.rate)
+        own = corpus.labels[rows] == self._label
         self.corpus, self.rows = corpus, rows[own] if own.any() else rows
         self.often = corpus.weights(self.rows).cumsum(0)
 
-    def __call__(self, count: int, length: int = 1) -> Tensor:
+    def __call__(self, count: int, length: int = 1, channels: int | None = None) -> Tensor:
         """Return (count * length, channels, samples): `count` stretches of `length` windows."""
         starts = draw(torch.arange(len(self.rows)), self.often, count)
         places = (starts[:, None] + torch.arange(length)) % len(self.rows)
-        return self.corpus.windows(self.rows[places.flatten()])
+        return self.corpus.windows(self.rows[places.flatten()], channels)
+
+    def disturb(self, windows: Tensor, labels: Tensor) -> Tensor:
+        """Apply `backdrop_augment` to the windows of that class."""
+        own = (labels == self._label).to(windows.device)
+        if not (self._augment.steps and own.any()):
+            return windows
+        return windows.index_put((own,), self._augment(windows[own]))
+
+
+def _numbered(values: Sequence[object]) -> Tensor:
+    numbers = {value: number for number, value in enumerate(dict.fromkeys(values))}
+    return torch.tensor([numbers[value] for value in values])
+
+
+def _even_shares(classes: Tensor, sources: Tensor, *levels: Tensor) -> Tensor:
+    """Share each class of a source out evenly at each level, such as subjects, and then rows."""
+    groups, shares = classes * (int(sources.max()) + 1) + sources, torch.ones(len(classes)).double()
+    for level in (*levels, torch.arange(len(classes))):
+        size = int(level.max()) + 1
+        pairs, members = (groups * size + level).unique(return_inverse=True)
+        shares, groups = shares / (pairs // size).bincount()[groups], members
+    return shares
 
 
 def draw(rows: Tensor, cumulative_weights: Tensor, count: int) -> Tensor:
@@ -120,6 +184,7 @@ def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
     places = {name: place for place, name in enumerate(task.classes)}
     labels: list[int] = []
     tracks: list[int] = []
+    channel_counts = [0]
     statuses: Counter[str] = Counter()
     surrogates = set()
     folder.mkdir(parents=True, exist_ok=True)
@@ -129,6 +194,10 @@ def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
             cut = cut_windows(task, part.chunks(task))
             ok = np.array([status == "ok" for status in cut.statuses], bool)
             kept = cut.samples[ok]
+            if task.every_channel:
+                usable = kept.any(2)
+                kept = kept[usable]
+                channel_counts += usable.sum(1).tolist()
             file.write(
                 kept.clip(-_HALF_MAX, _HALF_MAX).astype(dtype) if dtype is np.float16 else kept
             )
@@ -146,7 +215,7 @@ def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
         kinds = f" ({len(surrogates)} of them surrogates)" if surrogates else ""
         log.info("windows in %d recordings%s: %s", len(entries), kinds, counts)
         file.flush()
-        samples = np.memmap(file, dtype, "r", shape=(len(labels), len(task.channels), task.window))
+        samples = np.memmap(file, dtype, "r").reshape(-1, len(task.channels), task.window)
     subjects, data = zip(*((entry.subject, entry.data) for entry in entries), strict=True)
     return Corpus(
         np.asarray(samples),
@@ -155,4 +224,5 @@ def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
         subjects,
         data,
         frozenset(surrogates),
+        torch.tensor(channel_counts).cumsum(0) if task.every_channel else None,
     )

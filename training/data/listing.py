@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import STAGES, Task
+from physiostream.replay.files.signal import Interval
 from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
 from physiostream.replay.truth.intervals import spans_by_class
@@ -34,6 +35,9 @@ class Listed:
             return whole.sleep_period()
         start = whole.epoch_start()
         return whole.between(start) if start else whole
+
+    def intervals(self, part: Recording) -> Sequence[Interval]:
+        return [Interval(0, part.seconds, self.data.label)] if self.data.label else part.truth
 
     def truth(self, part: Recording, task: Task, numbers: Sequence[int]) -> list[str | None]:
         label = self.data.label

@@ -45,7 +45,7 @@ def divide(subjects: Iterable[str], split: Split, labelled: Collection[str]) -> 
     present = matching(subjects, split.only)
     test = matching(present, split.test)
     validation = matching({*present} - {*test}, split.validation)
-    free = _shuffled(({*present} & {*labelled}) - {*test, *validation})
+    free = _shuffled(({*present} & {*labelled}) - {*test, *validation}) if split.hold_out else []
     few = max(1, round(_HELD_OUT * len(free)))
     if not test and not validation and len(free) >= 7:
         test, free = free[:few], free[few:]
@@ -75,7 +75,8 @@ def folds(subjects: Iterable[str], split: Split, name: str) -> list[Split]:
     splits = []
     for fold in range(count):
         rest = [name for at, name in enumerate(dealt) if at % count != fold]
-        splits.append(Split(only=only, test=tuple(dealt[fold::count]), validation=(*rest[2::5],)))
+        test, validation = tuple(dealt[fold::count]), tuple(rest[2::5] if split.hold_out else ())
+        splits.append(Split(only=only, test=test, validation=validation, hold_out=split.hold_out))
     return splits
 
 

@@ -15,7 +15,9 @@ from physiostream.model.device import INSTALL_EXTRA
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
+from physiostream.replay.truth.event_score import EventScore, score_events
 from physiostream.stream.core import Core
+from physiostream.stream.labelling.bouts import Bouts
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.training.data.listing import Listed
 
@@ -41,6 +43,8 @@ class ScoredRecording:
     """By readout. None is a window that was withheld."""
     confidence: NDArray[np.float64]
     """ANCR's probability of its label; NaN where withheld."""
+    events: EventScore | None = None
+    """For a task with an alarm."""
 
     @property
     def served(self) -> list[str | None]:
@@ -62,14 +66,10 @@ def role_of(bundle: Bundle, subject: str) -> str | None:
 
 
 def evaluate(
-    bundle: Bundle,
-    entries: Sequence[Listed],
-    subjects: Sequence[str],
-    conditions: Conditions,
-    device: str,
+    engine: Engine, entries: Sequence[Listed], subjects: Sequence[str], conditions: Conditions
 ) -> list[ScoredRecording]:
     """Score `subjects`. The probes learn from the model's training subjects among `entries`."""
-    engine, rng = Engine(bundle, device), np.random.default_rng(0)
+    bundle, rng = engine.bundle, np.random.default_rng(0)
     taught = [each for each in entries if role_of(bundle, each.subject) == "training"]
     probes = _probes(bundle, engine, taught, rng)
     results = []
@@ -87,7 +87,9 @@ def evaluate(
             role_of(bundle, entry.subject),
         )
         results.append(
-            ScoredRecording(*about, served.windows, served.truth, labels, served.confidence)
+            ScoredRecording(
+                *about, served.windows, served.truth, labels, served.confidence, served.events
+            )
         )
     return [result for result in results if result.truth]
 
@@ -101,6 +103,7 @@ class _Served:
     confidence: NDArray[np.float64]
     embeddings: Floats
     """Of the windows that got a label."""
+    events: EventScore | None
 
 
 def _serve(
@@ -110,7 +113,14 @@ def _serve(
     if conditions.start:
         part = part.between(part.epoch_start(conditions.start))
     chunks = _rotated(part.chunks(task), rng) if conditions.rotate else part.chunks(task)
-    ok = {each.window: each for each in Core([engine], embeddings=True).run(chunks) if each.label}
+    bouts, ok, events = Bouts(task), {}, None
+    for label in Core([engine], embeddings=True).run(chunks):
+        bouts.add(label)
+        if label.label:
+            ok[label.window] = label
+    if task.alarm:
+        true, after = entry.intervals(part), entry.data.aftermath
+        events = score_events(task, true, bouts.finish(), part.seconds, aftermath=after)
     # Every whole window is owed a label, also one that fell in a gap.
     count = part.windows(task)
     truth = {n: name for n, name in enumerate(entry.truth(part, task, range(count))) if name}
@@ -124,6 +134,7 @@ def _serve(
             [max((each.probabilities or {}).values()) if each else np.nan for each in records]
         ),
         np.array([each.embedding for each in records if each], np.float32),
+        events,
     )
 
 

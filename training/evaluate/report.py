@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from physiostream.replay.truth.event_score import event_figures, events_text
 from physiostream.replay.truth.score import Score, score
 from physiostream.training.evaluate.evaluation import READOUTS, ScoredRecording
 
@@ -53,7 +54,8 @@ def summary(
     confidence = np.concatenate([result.confidence for result in results])
     *interval, unit = accuracy_interval(results)
     sets = _by(results, "set")
-    return {
+    events = [(each.subject, each.events) for each in results if each.events]
+    return ({"events": event_figures(events)} if events else {}) | {
         "version": VERSION,
         "model": model,
         "notes": _notes(results),
@@ -96,6 +98,7 @@ def as_text(figures: dict[str, Any]) -> str:
             + f"{row['kappa']:6.3f}".replace("nan", "  -")
             for name, row in table.items()
         ] + [""]
+    lines += [events_text(figures["events"])] if "events" in figures else []
     return "\n".join(lines).rstrip()
 
 

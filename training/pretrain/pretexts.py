@@ -56,9 +56,11 @@ class PretextBatch:
     weak: Augment
     strong: Augment
     plan: Pretraining
+    choice: int = 0
+    """Picks the channel, where the encoder reads each alone."""
 
     def windows(self, rows: Tensor) -> Tensor:
-        return self.corpus.windows(rows).to(self.heads.token.device)
+        return self.corpus.encoder_inputs(rows, self.choice).to(self.heads.token.device)
 
     def augmented(self, augment: Augment, rows: Tensor) -> Tensor:
         return augment(

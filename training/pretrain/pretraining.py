@@ -29,7 +29,7 @@ def check_toolbox(recipe: Recipe) -> None:
     try:
         for steps in (plan.weak, plan.strong):
             Augment(steps, recipe.task.rate)(windows, neighbours=lambda: windows)
-        for steps in (recipe.tune.augment, recipe.context.augment):
+        for steps in (recipe.tune.augment, recipe.tune.backdrop_augment, recipe.context.augment):
             backdrop = {"backdrop": lambda: windows} if recipe.tune.backdrop else {}
             Augment(steps, recipe.task.rate)(windows, **backdrop)
         halved = windows[..., : windows.shape[2] // (1 + (recipe.tune.mode == "semitime"))]
@@ -56,15 +56,16 @@ def pretrain(run: Run, recipe: Recipe, corpus: Corpus, subjects: tuple[str, ...]
     often = corpus.weights(rows).cumsum(0)
 
     def loss() -> Tensor:
-        batch = PretextBatch(
-            encoder, heads, corpus, draw(rows, often, plan.batch), weak, strong, plan
-        )
+        drawn, choice = draw(rows, often, plan.batch), int(torch.randint(2**16, ()))
+        batch = PretextBatch(encoder, heads, corpus, drawn, weak, strong, plan, choice)
         tasks = [weight * PRETEXTS[name](batch) for name, weight in plan.pretexts.items() if weight]
         return torch.stack(tasks).sum()
 
     fit(run, "pretrain", module, loss, plan)
     batches = [draw(rows, often, 128) for _ in range(32)]
-    _fit_projection(encoder, [corpus.windows(batch).to(run.device) for batch in batches])
+    _fit_projection(
+        encoder, [corpus.encoder_inputs(batch, n).to(run.device) for n, batch in enumerate(batches)]
+    )
     weights = {name: value.cpu().contiguous() for name, value in encoder.state_dict().items()}
     return Pretrained(recipe.task, sizes, weights, subjects)
 

@@ -46,7 +46,7 @@ def encode(
         # As channels of one window, they all get the same draw.
         shape = (1, -1, windows.shape[2])
         changed = augment(
-            windows.view(shape), backdrop=lambda: backdrops(1, len(windows)).view(shape)
+            windows.view(shape), backdrop=lambda: backdrops(1, *windows.shape[:2]).view(shape)
         )
         return changed.reshape(windows.shape)
 

@@ -15,17 +15,19 @@ from sklearn.linear_model import LogisticRegression
 from physiostream.model.ancr import Ancr
 from physiostream.model.arrays import unit_rows
 from physiostream.model.bundle import Calibration, Dictionary
-from physiostream.model.task import Floats
+from physiostream.model.errors import UserError
+from physiostream.model.task import Floats, Task
+from physiostream.replay.files.signal import DAY_SECONDS
+from physiostream.replay.truth.event_score import RULES
 from physiostream.training.recipe import ReadoutPlan
 
 Places: TypeAlias = NDArray[np.int64]
 """Each window's class, as its place in the task's classes."""
 
 _MOST_CLUSTERED = 12_000
+_RATES_A_DAY = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64)
 _USUAL_LOG_SCALE = math.log(5.0)
-# Other labs' windows lie further out than any validation subject's, and must still be labelled.
 _MISFIT_QUANTILE = 0.999
-_MISFIT_MARGIN = 1.25
 
 
 def clear_cases(
@@ -80,7 +82,11 @@ def code(dictionary: Dictionary, embeddings: Floats) -> tuple[Floats, Floats]:
 
 
 def calibrate(
-    residuals: Floats, labels: Places, weights: NDArray[np.float64], misfits: Floats
+    residuals: Floats,
+    labels: Places,
+    weights: NDArray[np.float64],
+    misfits: Floats,
+    misfit_margin: float,
 ) -> Calibration:
     """Fit a scale and class biases by weighted likelihood, and the limit of the familiar."""
     truth, shares = labels[:, None] == np.arange(residuals.shape[1]), weights / weights.sum()
@@ -98,7 +104,7 @@ def calibrate(
         return stiffness @ moved**2 - shares @ logs[truth], slope + 2 * stiffness * moved
 
     best = optimize.minimize(loss, np.zeros(len(stiffness)), jac=True, method="L-BFGS-B").x.tolist()
-    limit = _MISFIT_MARGIN * float(np.quantile(misfits, _MISFIT_QUANTILE))
+    limit = misfit_margin * float(np.quantile(misfits, _MISFIT_QUANTILE))
     return Calibration(math.exp(_USUAL_LOG_SCALE + best[0]), tuple(best[1:]), limit)
 
 
@@ -106,14 +112,48 @@ def limit_alarms(
     calibration: Calibration, alarm: int, residuals: Floats, share: float
 ) -> Calibration:
     """Lower the bias of class `alarm` until at most `share` of these windows get that class."""
-    scores = calibration.scores(residuals)
-    margins = np.sort(scores[:, alarm] - np.delete(scores, alarm, 1).max(1))[::-1]
+    margins = np.sort(_margins(calibration, alarm, residuals))[::-1]
     allowed = int(share * len(margins))
     if allowed >= len(margins) or margins[allowed] < 0:
         return calibration
     bias = list(calibration.bias)
     bias[alarm] -= float(margins[allowed]) + 1e-3
     return replace(calibration, bias=tuple(bias))
+
+
+def alarm_curve(
+    calibration: Calibration, task: Task, residuals: Floats, usual_a_day: float
+) -> tuple[tuple[float, float], ...]:
+    """Return `Calibration.alarm_curve`, given consecutive windows that should raise no alarm."""
+    alarm = task.classes.index(task.alarm or "")
+    margins = np.pad(
+        _margins(calibration, alarm, residuals), (0, task.debounce), constant_values=-np.inf
+    )
+    # An event begins at any threshold under the least of `debounce` margins in a row.
+    levels = np.lib.stride_tricks.sliding_window_view(margins, task.debounce).min(1)
+    days, reach = (
+        len(residuals) * task.hop_seconds / DAY_SECONDS,
+        round(RULES.minDurationBetweenEvents / task.hop_seconds),
+    )
+    rates = sorted({*_RATES_A_DAY, usual_a_day})
+    peaks: list[float] = []
+    while len(peaks) < rates[-1] * days + 2 and np.isfinite(levels[at := int(levels.argmax())]):
+        peaks.append(float(levels[at]))
+        levels[max(0, at - reach) : at + reach] = -np.inf
+    if not peaks:
+        raise UserError("false_alarms_a_day needs labelled background to calibrate on")
+    # Just over the nth highest peak, n - 1 false alarms are raised.
+    thresholds = np.interp(np.array(rates) * days, np.arange(len(peaks)), peaks) + 1e-3
+    return tuple(
+        (rate, calibration.bias[alarm] - float(t))
+        for rate, t in zip(rates, thresholds, strict=True)
+    )
+
+
+def _margins(calibration: Calibration, alarm: int, residuals: Floats) -> NDArray[np.float64]:
+    """Return by how much each window prefers the alarm to any other class, in log-odds."""
+    scores = calibration.scores(residuals)
+    return np.asarray(scores[:, alarm] - np.delete(scores, alarm, 1).max(1))
 
 
 def _source(subjects: list[str]) -> str:

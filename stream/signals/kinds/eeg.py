@@ -24,8 +24,9 @@ from physiostream.stream.signals.simulation import (
 from physiostream.stream.signals.spectrum import Spectrum
 
 _OTHER_SIGNAL = re.compile(
-    r"eog|emg|ecg|ekg|resp|temp|status|event|marker|trigger|annot|spo2|sao2|pleth|pulse|flow"
-    r"|snore|thor|abd|chin|leg|acc|gyr|aux|ppg|^[lr]oc|^stim?\b"
+    r"eog|emg|ecg|ekg|resp|temp(?!oral)|status|event|marker|trigger|annot|spo2|sao2|pleth|pulse|flow"
+    r"|snore|thor|abd|chin|leg|acc|gyr|aux|ppg|^[lr]oc|^stim?\b|photic|vns|^(hr|mk|gsr|eda)\b"
+    r"|eye|sound|posit|batter|label"
 )
 _DECORATION = {"eeg", "pol", "ref", "le", "avg", "av", "car"}
 # The same places under their older and newer names.
@@ -54,6 +55,10 @@ _NIGHT = [
     )
     for _ in range(epochs)
 ]
+# A bipolar montage, and how strongly each channel shows the simulated seizure.
+_FOCUS = {"Fp1-F7": 0.6, "F7-T7": 1, "T7-P7": 0.9, "P7-O1": 0.5} | dict.fromkeys(
+    ("Fp2-F8", "F8-T8", "T8-P8", "P8-O2"), 0.0
+)
 
 
 def _channel_key(name: str) -> str:
@@ -66,7 +71,8 @@ def _channel_key(name: str) -> str:
 
 def _inspect(samples: Floats, margin: int, rate: float, task: Task) -> Findings:
     window = samples[..., margin:]
-    basic = check_basic(window)
+    # A seizure can drive an amplifier to its limits for much of a few seconds, and still be seen.
+    basic = check_basic(window, railed_share=0.5 if task.every_channel else 0.1)
     remove_offset(samples, margin, task)
     spectrum = Spectrum(window, rate)
     had_hum = remove_hum(samples, spectrum)
@@ -90,7 +96,7 @@ def _check(samples: Floats, spectrum: Spectrum, had_hum: Mask) -> Findings:
         tone = ~faint & (spread < least_spread * whole)
         faint |= spread < _LEAST_SPREAD_UV
     # A short window has too few bins below the mains to tell muscle activity from noise.
-    top_hz = max(46, min(150 * spectrum.bin_hz, 0.45 * spectrum.rate))
+    top_hz = max(46, min(46 if long else 150, 0.45 * spectrum.rate))
     edges_hz = (0.3, 3, 7, 13, 20, 30, 46, top_hz)
     findings: Findings = [
         ("noisy", faint & had_hum),
@@ -119,10 +125,16 @@ def _pulsed(samples: Floats) -> Mask:
 
 
 def _simulate(task: Task) -> Simulation:
+    channels: tuple[str, ...] = ("EEG",)
     scene, seconds = (_seize, 15) if task.alarm else (_sleep, 30)
-    rate = max(100.0, task.rate)
+    if task.every_channel:
+        channels, scene, seconds = tuple(_FOCUS), _seize_on_the_left, 20
     return Simulation(
-        rate=rate, channels=("EEG",), units=("uV",), scene_seconds=seconds, scene=scene
+        rate=max(100.0, task.rate),
+        channels=channels,
+        units=("uV",) * len(channels),
+        scene_seconds=seconds,
+        scene=scene,
     )
 
 
@@ -147,6 +159,20 @@ def _seize(rng: "np.random.Generator", number: int, t: Wave) -> Wave:
     return eeg[None]
 
 
+def _seize_on_the_left(rng: "np.random.Generator", number: int, t: Wave) -> Wave:
+    eeg = np.array(
+        [coloured_noise(rng, t, rms=25, slope=1, peak_hz=10, peak_height=3) for _ in _FOCUS]
+    )
+    if number % 4 == 2:
+        hz = np.linspace(6, 3, len(t)) * (1 + coloured_noise(rng, t, rms=0.04, slope=2))
+        for row, share in zip(eeg, _FOCUS.values(), strict=True):
+            turn = 2 * np.pi * np.cumsum(hz) * t[1] + rng.uniform(0, 1)
+            wave = np.sin(turn) + 0.4 * np.sin(2 * turn + 1) + 0.15 * np.sin(3 * turn + 2)
+            row *= 1 + share
+            row += share * 170 * wave * (1 + coloured_noise(rng, t, rms=0.25, slope=1.5))
+    return eeg
+
+
 KIND = Kind(
     topic="eeg",
     default_task="sleep",
@@ -160,5 +186,6 @@ KIND = Kind(
     simulate=_simulate,
     channel_key=_channel_key,
     is_foreign=lambda name: _OTHER_SIGNAL.search(name.lower()) is not None,
+    is_place=lambda name: re.match(_PLACE, _channel_key(name)) is not None,
     device_types=("eeg", "exg", "seeg", "ecog", "dbs"),
 )

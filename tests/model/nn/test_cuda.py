@@ -14,7 +14,7 @@ from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import shipped_tasks
 from physiostream.model.nn import cuda
-from physiostream.model.nn.network import Network
+from physiostream.model.nn.network import Network, torch_library
 from physiostream.model.readout import Readout
 from support.bundles import CONTEXT, random_bundle
 from support.windows import simulated_windows
@@ -57,6 +57,7 @@ def assert_parity(engine, reference, windows, sizes):
         for name in (
             "embeddings",
             "signatures",
+            "channel_scores",
             "context",
             "probabilities",
             "familiar",
@@ -88,8 +89,8 @@ def test_the_graphed_stages_never_read_a_value_on_the_host(task):
     network = Network.of(bundle).to(meta)
     windows = torch.empty(4, len(bundle.task.channels), bundle.task.window, device=meta)
     with torch.inference_mode():
-        features = network.features(windows)
-        results = Readout(bundle.dictionary, bundle.calibration, cuda.torch_library(meta))(
+        features = network.encode(windows)
+        results = Readout(bundle.dictionary, bundle.calibration, torch_library(meta))(
             features[:, : network.sizes.embedding], True
         )
     assert all(result.is_meta and len(result) == 4 for result in results)

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import msgspec
 
 from physiostream.model.manifest import load_task
@@ -11,9 +13,8 @@ def record(window, name="N2", time=None, windows=1):
     return Label(*where, time, "ok" if name else "gap", name, None, "m", 1.0, 1, windows)
 
 
-def events(names):
-    task, debouncer = load_task("sleep"), Debouncer()
-    assert task.debounce == 2
+def events(names, **changes):
+    task, debouncer = replace(load_task("sleep"), **{"debounce": 2} | changes), Debouncer()
     found = (debouncer.push(task, record(n, name)) for n, name in enumerate(names))
     return [(e.previous, e.state, e.start, e.window) for e in found if e]
 
@@ -27,6 +28,17 @@ def test_a_change_counts_once_it_has_lasted():
 
 def test_a_lost_signal_ends_the_last_state():
     assert events(["W", "W", None, "W", None, None])[1:] == [("W", "unknown", 120, 5)]
+
+
+def test_an_alarm_begins_and_ends_though_every_fifth_window_is_withheld():
+    names = [*["W"] * 5, *(["REM"] * 4 + [None]) * 3, *(["W"] * 4 + [None]) * 3]
+    states = [state for _, state, *_ in events(names, alarm="REM", debounce=5)]
+    assert states[:2] == ["W", "REM"] and "REM" not in states[2:] and states[2:]
+
+
+def test_an_alarm_outlasts_a_lull_and_ends_where_a_longer_one_began():
+    names = ["REM", "REM", "W", None, "W", "REM", "W", "N1", "W", "N1"]
+    assert events(names, alarm="REM", release=4) == [(None, "REM", 0, 1), ("REM", "N1", 180, 9)]
 
 
 def test_repeats_are_dropped_but_a_reused_name_is_not():

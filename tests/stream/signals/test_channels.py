@@ -42,3 +42,23 @@ def test_axes_are_found_in_any_order_and_spelling():
 def test_missing_axes_are_named():
     with pytest.raises(UserError, match="needs gx gy gz"):
         pick_channels(load_task("activity-imu"), ["x", "y", "z"])
+
+
+@pytest.mark.parametrize(
+    ("names", "units", "chosen"),
+    [
+        ("FP1-F7,-,T8-P8,.,ECG,VNS,LOC-ROC,T8-P8", "", (0, 2, 7)),
+        ("EEG Fp1,EKG EKG,SPO2,HR,1,2,MK,EEG F7,T3", "", (0, 7, 8)),
+        ("TP9,AF7,AF8,TP10,Right AUX", "", (0, 1, 2, 3)),
+        ("A1,B1,E256,x", "", (0, 1, 2)),
+        ("1,2,3", "uV,,mV", (0, 2)),
+    ],
+)
+def test_seizure_takes_every_eeg_channel_and_nothing_else(names, units, chosen):
+    stated = units.split(",") if units else ()
+    assert pick_channels(load_task("seizure"), names.split(","), stated) == chosen
+
+
+def test_more_channels_than_the_limit_are_refused():
+    with pytest.raises(UserError, match="at most 256 channels, not 257"):
+        pick_channels(load_task("seizure"), [f"E{n}" for n in range(257)])

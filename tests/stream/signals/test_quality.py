@@ -15,7 +15,7 @@ def withheld(labels):
     return np.mean([one.status != "ok" for one in labels])
 
 
-@pytest.mark.parametrize("task", ["sleep", "seizure"])
+@pytest.mark.parametrize("task", ["sleep", "seizure", "seizure-intracranial"])
 @pytest.mark.parametrize("rate", [100, 256])
 def test_bad_eeg_is_flagged_with_its_cause(task, rate):
     good = simulated("sleep", 600, rate=rate)
@@ -37,7 +37,8 @@ def test_bad_acceleration_is_flagged(task):
     [
         ("sleep", "sleep-edf-excerpt"),
         ("sleep", "ucddb:ucddb018,ucddb022"),
-        ("seizure", "bonn:S,Z"),
+        ("seizure-intracranial", "bonn:S,Z"),
+        ("seizure", "scalp-eeg:siena/"),
         ("activity-imu", "hapt:user02"),
         ("activity", "hapt:user04"),
     ],

@@ -21,7 +21,7 @@ def rng():
 def test_calibration_recovers_the_scale_and_bias_that_made_the_labels(rng):
     true, residuals = Calibration(8.0, (0.5, 0.0, -0.5), 1), rng.random((20_000, 3))
     labels = rng.multinomial(1, softmax(true.scores(residuals), 1)).argmax(1)
-    fitted = calibrate(residuals, labels, np.ones(20_000), rng.random(20_000))
+    fitted = calibrate(residuals, labels, np.ones(20_000), rng.random(20_000), 1.25)
     assert fitted.scale == pytest.approx(8, rel=0.05)
     assert fitted.bias == pytest.approx(true.bias, abs=0.1)
     assert 1 < fitted.max_misfit < 2
@@ -29,7 +29,7 @@ def test_calibration_recovers_the_scale_and_bias_that_made_the_labels(rng):
 
 def test_a_class_that_no_validation_subject_shows_is_not_ruled_out(rng):
     labels = np.arange(1000) % 2
-    fitted = calibrate(1 - np.eye(3)[labels], labels, np.ones(1000), rng.random(1000))
+    fitted = calibrate(1 - np.eye(3)[labels], labels, np.ones(1000), rng.random(1000), 1.25)
     assert fitted.scores(np.array([[0.6, 0.6, 0.5]])).argmax() == 2
 
 
