@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from physiostream.stream.messages.records import Correction as Correction
     from physiostream.stream.messages.records import Event as Event
     from physiostream.stream.messages.records import Label as Label
+    from physiostream.stream.messages.records import RecordingState as RecordingState
     from physiostream.stream.messages.records import Rejection as Rejection
 
 _MODULES = {
@@ -25,7 +26,7 @@ _MODULES = {
     "stream.messages.chunk": ("Chunk",),
     "stream.client": ("Client",),
     "stream.kafka.settings": ("Kafka", "Security"),
-    "stream.messages.records": ("Correction", "Event", "Label", "Rejection"),
+    "stream.messages.records": ("Correction", "Event", "Label", "RecordingState", "Rejection"),
 }
 
 if not TYPE_CHECKING:

@@ -47,10 +47,7 @@ class LabelWriter:
         self._out.flush()
 
     def _json_row(self, label: Label) -> None:
-        line = msgspec.json.encode(label).decode()
-        if not line.isascii():
-            line = _RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
-        self._out.write(line + "\n")
+        self._out.write(json_line(label) + "\n")
 
     def _table_row(self, label: Label) -> None:
         share = confidence(label)
@@ -59,7 +56,7 @@ class LabelWriter:
             printable(label.task),
             label.window,
             clock(label.start, tenths=True),
-            "-" if label.time is None else _date(label.time - (label.end - label.start)),
+            date(None if label.time is None else label.time - (label.end - label.start)),
             label.status,
             printable(label.label or "-") if label.windows == 1 else f"({label.windows} windows)",
             "" if share is None else f"{share:.2f}",
@@ -80,6 +77,14 @@ class LabelWriter:
                 *last,
             )
         )
+
+
+def json_line(record: msgspec.Struct) -> str:
+    """Return JSON in which nothing is left that a terminal would obey."""
+    line = msgspec.json.encode(record).decode()
+    if line.isascii():
+        return line
+    return _RAW_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", line)
 
 
 def confidence(label: Label) -> float | None:
@@ -105,7 +110,9 @@ def clock(seconds: float, *, tenths: bool = False) -> str:
     return f"{whole // 3600}:{whole // 60 % 60:02}:{whole % 60:02}" + f".{tenth}" * tenths
 
 
-def _date(time: float) -> str:
+def date(time: float | None) -> str:
+    if time is None:
+        return "-"
     try:
         return (_EPOCH + timedelta(seconds=round(time, 3))).isoformat(" ")[:19]
     except OverflowError:

@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import cached_property
 from typing import Literal, Self
 
 import msgspec
@@ -15,6 +16,7 @@ from physiostream.stream.kafka.publisher import Publisher
 from physiostream.stream.kafka.reader import Reader, decoded
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.kafka.subscription import Record, Subscription
+from physiostream.stream.kafka.survey import Survey, recording_states, survey
 from physiostream.stream.kafka.topics import create_topics
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.messages.chunk import (
@@ -24,6 +26,7 @@ from physiostream.stream.messages.chunk import (
     encode_json,
     stream_id,
 )
+from physiostream.stream.messages.edits import encode_edit, wipe
 from physiostream.stream.messages.records import Correction, Event, Label, Rejection
 from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.signals.units import topic_of
@@ -41,10 +44,15 @@ class Client:
         self._embedded = self.kafka.check()
         self._topics: dict[str, str] = {}
         self._cleanup = ExitStack()
-        self._writer = Writer(self.kafka, linger_ms=1)
-        self._pacer = Pacer(self.kafka, self._writer) if self._embedded else None
-        if self._pacer:
-            self._cleanup.callback(self._pacer.close)
+
+    @cached_property
+    def _writer(self) -> Writer:
+        """Made on first use: a client that only subscribes may have no right to a producer."""
+        return Writer(self.kafka, linger_ms=1)
+
+    @cached_property
+    def _pacer(self) -> Pacer:
+        return self._cleanup.enter_context(closing(Pacer(self.kafka, self._writer)))
 
     def __enter__(self) -> Self:
         return self
@@ -58,7 +66,8 @@ class Client:
 
     def flush(self) -> None:
         """Wait until the broker has acknowledged all that was sent; raise if it refused any."""
-        self._writer.flush()
+        if "_writer" in vars(self):
+            self._writer.flush()
 
     def publisher(
         self,
@@ -92,7 +101,7 @@ class Client:
         if topic not in (None, *kinds()):
             raise UserError(f"chunks go to {' or '.join(kinds())}, not {topic!r}")
         name = self._topic(topic or topic_of(chunk.layout.units))
-        if self._pacer:
+        if self._embedded:
             self._pacer.make_room(name, key, len(value))
         self._writer.send(name, key, value)
         self._writer.check()
@@ -155,10 +164,27 @@ class Client:
         """Follow the chunks and corrections that could not be used."""
         return self._follow("rejected", Rejection, stream, from_beginning, idle_exit)
 
+    def status(self, stream: str | None = None) -> Survey:
+        """Say which workers run, and what has arrived and was dropped of one stream or of all."""
+        return survey(self.kafka, stream)
+
+    def forget(self, stream: str) -> None:
+        """Have the workers erase their state of a stream, and delete its recordings' records."""
+        key, forget = stream.encode(), encode_edit(wipe("forget"))
+        stream_id(key)
+        for topic in map(self._topic, kinds()):
+            for partition in range(self._writer.partitions(topic)):
+                self._writer.send(topic, key, forget, partition)
+        topic = self._topic("recordings")
+        with Reader(self.kafka) as reader:
+            for name, partition in recording_states(self.kafka, reader, stream):
+                self._writer.send(topic, name, None, partition)
+        self.flush()
+
     def _follow(
         self, name: str, kind: type[Record], stream: str | None, past: bool, idle: float | None
     ) -> Subscription[Record]:
-        topic = self._topic(name)
+        topic = self._topic(name, writing=self._embedded)
         return self._cleanup.enter_context(
             Subscription(
                 self.kafka,
@@ -171,12 +197,13 @@ class Client:
             )
         )
 
-    def _topic(self, name: str) -> str:
+    def _topic(self, name: str, *, writing: bool = True) -> str:
         """The topic's full name. Left to itself, Kafka would create it with the wrong settings."""
         if name not in self._topics:
             if not self._embedded:
                 create_topics(self.kafka, [name])
             # This also connects the producer, which saves its first record half a second.
-            self._writer.partitions(self.kafka.topic(name))
+            if writing:
+                self._writer.partitions(self.kafka.topic(name))
             self._topics[name] = self.kafka.topic(name)
         return self._topics[name]

@@ -1,5 +1,6 @@
 """The pure core in one object: chunks in, labels out, with no Kafka, clock or file."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 
 from physiostream.model.engine import Engine
@@ -8,16 +9,24 @@ from physiostream.stream.labelling.state import Job, LabellingState, StreamEdit
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.edits import Edit
 from physiostream.stream.messages.records import Label
+from physiostream.stream.windowing.notices import Notice
 from physiostream.stream.windowing.windower import Windower
 
+log = logging.getLogger(__name__)
+
 BATCH = 256
+_BATCH_BYTES = 16_000_000
 
 
 class Core:
     """The worker's two stages, windowing and labelling, joined directly."""
 
     def __init__(
-        self, engines: Sequence[Engine], *, evidence: bool = False, embeddings: bool = False
+        self,
+        engines: Sequence[Engine],
+        *,
+        evidence: bool = False,
+        embeddings: bool = False,
     ) -> None:
         """Chunks that name no task get the first engine's."""
         self.classifier = Classifier(engines, evidence=evidence, embeddings=embeddings)
@@ -27,6 +36,9 @@ class Core:
     def cut(self, chunk: Chunk, stream: str = "offline", now: float = 0.0) -> list[Job]:
         """Return the windows that this chunk completes, for `classifier` to label."""
         self.windower.push(stream, chunk, now)
+        for item in self.windower.take_news():
+            if isinstance(item, Notice):
+                log.warning("%s", item.reason)
         return self.labelling.follow(self.windower.take())
 
     def edit(self, stream: str, edit: Edit) -> None:
@@ -42,12 +54,19 @@ class Core:
         waiting: list[Job] = []
         for chunk in chunks:
             waiting += self.cut(chunk, stream)
-            if ready := len(waiting) // BATCH * BATCH:
+            size = _batch_size(waiting)
+            if ready := len(waiting) // size * size:
                 yield from self._label(waiting[:ready])
                 del waiting[:ready]
         yield from self._label(waiting)
 
     def _label(self, jobs: Sequence[Job]) -> Iterator[Label]:
-        for at in range(0, len(jobs), BATCH):
-            for outcome in self.classifier.label(jobs[at : at + BATCH]):
+        size = _batch_size(jobs)
+        for at in range(0, len(jobs), size):
+            for outcome in self.classifier.label(jobs[at : at + size]):
                 yield outcome.label
+
+
+def _batch_size(jobs: Sequence[Job]) -> int:
+    largest = len(jobs[-1].window.raw) if jobs else 0
+    return min(BATCH, 1 + _BATCH_BYTES // (1 + largest))

@@ -21,7 +21,7 @@ for name in [name for name in os.environ if name.startswith("PHYSIOSTREAM_")]:
 def pytest_addoption(parser):
     parser.addoption("--kafka", action="store_true", help="run broker tests on Apache Kafka")
     parser.addoption("--no-skips", action="store_true", help="fail a skipped test, except GPU ones")
-    parser.addoption("--faults", type=int, default=7, help="how many faults the chaos test makes")
+    parser.addoption("--faults", type=int, default=10, help="how many faults the chaos test makes")
     parser.addoption("--chaos-seed", type=int, default=0)
 
 

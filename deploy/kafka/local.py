@@ -38,7 +38,15 @@ class LocalKafka:
     password and a self-signed certificate that serves as authority, server and client alike.
     """
 
-    def __init__(self, folder: Path, *, port: int = 0, secure: bool = False) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        *,
+        port: int = 0,
+        secure: bool = False,
+        settings: dict[str, str] | None = None,
+    ) -> None:
+        self._more_settings = settings or {}
         self.folder = folder.resolve()
         self.secure = secure
         self.log = self.folder / "kafka.log"
@@ -125,6 +133,7 @@ class LocalKafka:
             "broker.heartbeat.interval.ms": 500,
             "log.cleaner.dedupe.buffer.size": 16 << 20,
             "log.index.size.max.bytes": 1 << 20,
+            **self._more_settings,
         }
         if not self.secure:
             return settings

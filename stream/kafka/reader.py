@@ -50,7 +50,7 @@ class Reader:
                 "fetch.error.backoff.ms": 20,
             }
         )
-        self._closed = False
+        self._closed = self._joined = False
         self.following: dict[tuple[str, int], bool] = {}
         """The partitions that `poll` reads, and whether each has once been read to its end."""
 
@@ -122,10 +122,13 @@ class Reader:
     def join(self, topic: str) -> None:
         """Have `poll` read this reader's share of a topic, as a member of its group."""
         self._consumer.subscribe([topic])
+        self._joined = True
 
     @broker_errors()
-    def commit(self, message: Message) -> None:
-        self._consumer.commit(message=message, asynchronous=True)
+    def commit(self, messages: Iterable[Message]) -> None:
+        ends = {(m.topic() or "", m.partition() or 0): offset_of(m) + 1 for m in messages}
+        offsets = [TopicPartition(*place, end) for place, end in ends.items()]
+        self._consumer.commit(offsets=offsets, asynchronous=True)
 
     def poll(self, timeout: float) -> list[Message]:
         """Return the records at hand, waiting up to `timeout` seconds for the first."""
@@ -137,6 +140,9 @@ class Reader:
             elif error.code() == KafkaError._PARTITION_EOF:
                 if (place := (message.topic() or "", message.partition() or 0)) in self.following:
                     self.following[place] = True
+            elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._joined:
+                # The library looks for a group's coordinator even when it needs none.
+                continue
             elif error.fatal() or "AUTHORIZATION" in error.name():
                 # The library itself retries after any other error.
                 raise UserError(f"cannot read {message.topic() or 'Kafka'}: {error.str()}")
@@ -163,12 +169,27 @@ class Reader:
         finally:
             self.drop(topic)
 
+    def latest(self, topic: str, partition: int, key: bytes, most: int) -> list[Message]:
+        """Return some of a key's last records, if it has any among the partition's last `most`."""
+        held, step = self.held(topic, partition)[-most:], 64
+        while held:
+            if found := [m for m in self.read(topic, partition, held[-step:]) if m.key() == key]:
+                return found
+            held, step = held[:-step], 4 * step
+        return []
+
+
+def time_of(message: Message) -> float:
+    return message.timestamp()[1] / 1000
+
 
 def offset_of(message: Message) -> int:
     return message.offset() or 0
 
 
-def decoded(message: Message, decoder: "msgspec.json.Decoder[T]") -> T | None:
+def decoded(
+    message: Message, decoder: "msgspec.json.Decoder[T] | msgspec.msgpack.Decoder[T]"
+) -> T | None:
     """Return None for a record that is not of the decoder's type."""
     try:
         return decoder.decode(message.value() or b"")

@@ -19,6 +19,7 @@ CONNECT_SECONDS = 4.0
 SESSION_SECONDS = 8
 # A broker that is starting can answer without some topics. The clients would keep that for minutes.
 METADATA_MS = 10_000
+_PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 # librdkafka logs every retry. Failures reach the user once, as exceptions.
@@ -98,6 +99,15 @@ class Kafka:
     security: Security = field(default_factory=Security)
 
     def __post_init__(self) -> None:
+        addresses = [each.strip().rpartition("://") for each in self.broker.split(",")]
+        protocol = self.security.protocol
+        for scheme, _, _ in addresses:
+            if scheme.upper() in _PROTOCOLS and scheme.upper() != protocol:
+                raise UserError(
+                    f"the broker's address says {scheme}, and the PHYSIOSTREAM_TLS and "
+                    f"PHYSIOSTREAM_SASL settings say {protocol}: make them agree"
+                )
+        object.__setattr__(self, "broker", ",".join(address for _, _, address in addresses))
         plain = self.prefix.isascii() and all(c.isalnum() or c in "._-" for c in self.prefix)
         if not plain or len(self.prefix) > 200:
             raise UserError("a topic prefix has up to 200 ASCII letters, digits, '.', '_' or '-'")

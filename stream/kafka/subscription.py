@@ -3,7 +3,8 @@
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
 from typing import Generic, Self, TypeVar
 
 import msgspec
@@ -18,20 +19,23 @@ log = logging.getLogger(__name__)
 
 Record = TypeVar("Record", Label, Event, Rejection)
 _REMEMBERED = 500_000
+_COUNT_SECONDS = 5
 
 
 class Repeats:
     """Recognises records seen before. First copies come in order, so a high mark is enough."""
 
     def __init__(self) -> None:
-        self._marks: OrderedDict[tuple[str, str, str], tuple[int, float | None]] = OrderedDict()
+        self._marks: OrderedDict[Hashable, tuple[int, float | None]] = OrderedDict()
 
-    def is_repeat(self, record: Label | Event | Rejection) -> bool:
+    def is_repeat(self, record: Label | Event | Rejection, partition: int = 0) -> bool:
+        """Only a partition keeps order, and a stream moves to another when its topic grows."""
         if isinstance(record, Rejection):
             # Rejections of one partition are spread over several, so they keep no order.
-            key, number, moment = ("", record.topic, f"{record.partition}/{record.offset}"), 0, None
+            key: Hashable = record.topic, record.partition, record.offset, record.reason
+            number, moment = 0, record.time
         else:
-            key = record.stream, record.recording, record.task
+            key = partition, record.stream, record.recording, record.task
             number, moment = record.window, record.time
             if isinstance(record, Label):
                 number += record.windows - 1
@@ -69,6 +73,7 @@ class Subscription(Generic[Record]):
         bounds = reader.bounds(topic, reader.partitions(topic)).items()
         self._next = {at: held.start if from_beginning else held.stop for at, held in bounds}
         reader.follow(topic, self._next)
+        self._counted = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -94,13 +99,22 @@ class Subscription(Generic[Record]):
         """Return the records at hand, waiting up to `timeout` seconds for the first."""
         deadline = time.monotonic() + timeout
         while True:
-            messages = self._reader.poll(max(0, deadline - time.monotonic()))
+            self._follow_new_partitions()
+            messages = self._reader.poll(min(1, max(0, deadline - time.monotonic())))
             records = [record for message in messages if (record := self._take(message))]
             if records or not (messages or time.monotonic() < deadline):
                 return records
 
     def close(self) -> None:
         self._reader.close()
+
+    def _follow_new_partitions(self) -> None:
+        if time.monotonic() - self._counted > _COUNT_SECONDS:
+            with suppress(ConnectionError):
+                new = dict.fromkeys(self._reader.partitions(self._topic, 1) - self._next.keys(), 0)
+                self._reader.follow(self._topic, new)
+                self._next |= new
+            self._counted = time.monotonic()
 
     def _take(self, message: Message) -> Record | None:
         partition, offset = message.partition() or 0, offset_of(message)
@@ -113,4 +127,4 @@ class Subscription(Generic[Record]):
             log.warning("Skipped offset %d of %s: no worker wrote it", offset, self._topic)
             return None
         check_version("record", record.version, VERSION)
-        return None if self._repeats.is_repeat(record) else record
+        return None if self._repeats.is_repeat(record, partition) else record

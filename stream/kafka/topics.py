@@ -2,9 +2,10 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, ConfigResource  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 
@@ -42,8 +43,14 @@ SETTINGS = {
     "rejected": _kept(7 * _DAY),
     "feedback": _kept(7 * _DAY),
     "history": _kept(_HOUR),
+    "workers": _kept(_HOUR),
+    "recordings": _STATE | {"cleanup.policy": "compact,delete", "retention.ms": str(7 * _DAY)},
     **{f"{topic}-state": _STATE for topic in kinds()},
 }
+
+
+# Serverless brokers refuse some settings. These are the beginnings of those to ask for, in turn.
+_FALLBACKS = (("",), ("cleanup", "message", "retention"), ("cleanup", "message"), ("cleanup",))
 
 
 @broker_errors()
@@ -53,17 +60,25 @@ def create_topics(kafka: Kafka, names: Iterable[str], partitions: int = PARTITIO
     wanted = {kafka.topic(name): SETTINGS[name] for name in names}
     deadline = time.monotonic() + _TIMEOUT
     missing = _unusable(admin, wanted)
-    if missing:
-        new = [NewTopic(topic, partitions, config=wanted[topic]) for topic in missing]
-        for topic, created in admin.create_topics(new, request_timeout=_TIMEOUT).items():
-            try:
-                created.result()
-            except KafkaException as error:
-                if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise UserError(
-                        f"topic {topic} is missing and cannot be created: {error.args[0].str()} "
-                        "Create it as docs/operations.md shows"
-                    ) from None
+    untried, refusals = missing, {}
+    for kept in _FALLBACKS:
+        if untried:
+            configs = {
+                t: {k: v for k, v in wanted[t].items() if k.startswith(kept)} for t in untried
+            }
+            refusals, before = _create(admin, configs, partitions), refusals
+            for topic in before.keys() - refusals.keys():
+                log.warning(
+                    "The broker refused some settings of %s (%s), so it keeps records as long as "
+                    "the broker's defaults say, but for: %s",
+                    *(topic, before[topic], ", ".join(map("=".join, configs[topic].items()))),
+                )
+            untried = list(refusals)
+    if untried:
+        raise UserError(
+            f"topic {untried[0]} is missing and cannot be created: {refusals[untried[0]]} "
+            "Create it as docs/operations.md shows"
+        )
     while missing and (missing := _unusable(admin, missing)):
         if time.monotonic() > deadline:
             raise UserError(f"topic {missing[0]} has no leader: check the cluster's health")
@@ -72,17 +87,10 @@ def create_topics(kafka: Kafka, names: Iterable[str], partitions: int = PARTITIO
 
 def check_topics(kafka: Kafka) -> None:
     """Refuse settings under which data would be lost."""
-    admin = AdminClient(kafka.config())
-    resources = {ConfigResource("topic", kafka.topic(name)): name for name in SETTINGS}
-    for resource, described in admin.describe_configs(list(resources)).items():
-        name, topic = resources[resource], resource.name
-        try:
-            actual = {key: entry.value for key, entry in described.result(_TIMEOUT).items()}
-        except KafkaException as error:
-            log.warning("The settings of %s are unchecked: %s", topic, error.args[0].str())
-            continue
+    for name, actual in _described(kafka):
+        topic = kafka.topic(name)
         policy = SETTINGS[name]["cleanup.policy"]
-        if actual["cleanup.policy"] != policy:
+        if actual["cleanup.policy"] != policy and name not in ("workers", "recordings"):
             raise UserError(
                 f"topic {topic} has cleanup.policy={actual['cleanup.policy']}, which would lose "
                 f"records that are still needed: set cleanup.policy={policy}"
@@ -93,6 +101,51 @@ def check_topics(kafka: Kafka) -> None:
                 "set message.timestamp.type=LogAppendTime",
                 topic,
             )
+
+
+def topic_ids(admin: AdminClient, topics: list[str]) -> dict[str, str]:
+    """Return the id of each topic for which the broker gives one."""
+    ids = {}
+    for topic, described in admin.describe_topics(
+        TopicCollection(topics), request_timeout=5
+    ).items():
+        with suppress(KafkaException):
+            if (found := described.result().topic_id).get_least_significant_bits():
+                ids[topic] = str(found)
+    return ids
+
+
+def retention_seconds(kafka: Kafka) -> dict[str, float]:
+    """Return how long each topic keeps a record at most, of those that say so."""
+    kept = {}
+    for name, actual in _described(kafka):
+        if "delete" in actual["cleanup.policy"] and int(actual["retention.ms"]) >= 0:
+            kept[name] = (int(actual["retention.ms"]) + int(actual.get("segment.ms", 0))) / 1000
+    return kept
+
+
+def _described(kafka: Kafka) -> Iterator[tuple[str, dict[str, str]]]:
+    admin = AdminClient(kafka.config())
+    resources = {ConfigResource("topic", kafka.topic(name)): name for name in SETTINGS}
+    for resource, described in admin.describe_configs(list(resources)).items():
+        try:
+            entries = described.result(_TIMEOUT)
+        except KafkaException as error:
+            log.warning("The settings of %s are unknown: %s", resource.name, error.args[0].str())
+        else:
+            yield resources[resource], {key: entry.value for key, entry in entries.items()}
+
+
+def _create(admin: AdminClient, configs: dict[str, dict[str, str]], count: int) -> dict[str, str]:
+    """Return the broker's reason for each topic that it would not create."""
+    new, refusals = [NewTopic(topic, count, config=each) for topic, each in configs.items()], {}
+    for topic, created in admin.create_topics(new, request_timeout=_TIMEOUT).items():
+        try:
+            created.result()
+        except KafkaException as error:
+            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                refusals[topic] = error.args[0].str()
+    return refusals
 
 
 def _unusable(admin: AdminClient, topics: Iterable[str]) -> list[str]:

@@ -34,6 +34,7 @@ class Classifier:
     ) -> None:
         self.engines = {engine.task.name: engine for engine in engines}
         self.tasks = [engine.task for engine in self.engines.values()]
+        self.models = {task: engine.name for task, engine in self.engines.items()}
         self._evidence, self._embeddings = evidence, embeddings
         self._fits = Fits()
 
@@ -86,8 +87,8 @@ class Classifier:
             status="gap",
             label=None,
             probabilities=None,
-            model=self.engines[task.name].name,
-            coverage=0.0,
+            model=self.models[task.name],
+            coverage=round(window.coverage, 4),
             version=VERSION,
             windows=window.count,
         )

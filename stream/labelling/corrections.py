@@ -29,7 +29,7 @@ class Corrections(msgspec.Struct, frozen=True, cache_hash=True):
 def apply_edit(held: Corrections | None, stream: str, edit: Edit) -> Corrections | None:
     """Applying an edit twice is the same as once. Past the limit, the oldest atom goes."""
     window = edit.atom.recording, edit.atom.window
-    kept = () if held is None or edit.action == "erase" else held.atoms
+    kept = () if held is None or edit.action in ("erase", "forget") else held.atoms
     atoms = [atom for atom in kept if (atom.recording, atom.window) != window]
     if edit.action == "correct":
         atoms = [*atoms, edit.atom][-MAX_ATOMS:]

@@ -56,6 +56,9 @@ class LabellingState:
                 jobs.append(Job(step, track, self.corrections.get((step.stream, task))))
             elif isinstance(step, TrackEnd):
                 self.tracks.pop((step.stream, step.recording, step.task), None)
+            elif not step.edit.task:
+                for each in [each for each in self.corrections if each[0] == step.stream]:
+                    del self.corrections[each]
             else:
                 held = self.corrections.pop((step.stream, step.edit.task), None)
                 if corrections := apply_edit(held, step.stream, step.edit):

@@ -4,6 +4,7 @@ import json
 import math
 import struct
 from collections.abc import Sequence
+from difflib import get_close_matches
 from functools import lru_cache
 from typing import Annotated, Any, TypeAlias
 
@@ -121,10 +122,15 @@ class _JsonChunk(msgspec.Struct, gc=False):
     version: int = VERSION
 
 
+class _PlainJsonChunk(_JsonChunk, forbid_unknown_fields=True, gc=False):
+    pass
+
+
 _layout = lru_cache(maxsize=256)(Layout)
-_decode_layout = lru_cache(maxsize=256)(msgspec.json.Decoder(Layout).decode)
 _encode_layout = lru_cache(maxsize=256)(msgspec.json.encode)
-_decode_json = msgspec.json.Decoder(_JsonChunk).decode
+_decode_plain = msgspec.json.Decoder(_PlainJsonChunk).decode
+_decode_any = msgspec.json.Decoder(_JsonChunk).decode
+_decode_names = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
 def encode_binary(chunk: Chunk) -> bytes:
@@ -176,6 +182,29 @@ def stream_id(key: bytes | None) -> str:
 def check_version(kind: str, version: int, known: int) -> None:
     if version != known:
         raise UserError(f"unknown {kind} format version {version}: this release reads {known}")
+
+
+def _decode_json(value: bytes | str) -> _JsonChunk:
+    try:
+        return _decode_plain(value)
+    except msgspec.ValidationError:
+        _check_spelling(tuple(_decode_names(value))[:32])
+        return _decode_any(value)
+
+
+@lru_cache(maxsize=256)
+def _decode_layout(value: bytes) -> Layout:
+    _check_spelling(tuple(_decode_names(value))[:32])
+    return msgspec.json.decode(value, type=Layout)
+
+
+@lru_cache(maxsize=256)
+def _check_spelling(names: tuple[str, ...]) -> None:
+    """Fields of a sender's own are ignored, but not one that looks like a misspelt default."""
+    absent = [name for name in ("recording", "time", "tasks", "end") if name not in names]
+    for name in names:
+        if meant := get_close_matches(name[:32].lower(), absent, 1, 0.8):
+            raise UserError(f"unknown field {name[:32]!r}: name it {meant[0]!r}, or leave it out")
 
 
 def _from_binary(value: bytes) -> Chunk:

@@ -26,11 +26,17 @@ class PersonalAtom(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Edit(msgspec.Struct, frozen=True):
-    action: Literal["correct", "undo", "erase"]
+    action: Literal["correct", "undo", "erase", "forget"]
+    """`forget` erases the stream's recordings too."""
     task: str
+    """Empty for every task."""
     atom: PersonalAtom
-    """`undo` reads only its recording and window, and `erase` nothing."""
+    """`undo` reads only its recording and window; `erase` and `forget` read nothing."""
     version: int
+
+
+def wipe(action: Literal["erase", "forget"]) -> Edit:
+    return Edit(action, "", PersonalAtom("", 0, "", "", b""), VERSION)
 
 
 def encode_edit(edit: Edit) -> bytes:

@@ -1,4 +1,4 @@
-"""The JSON records besides chunks: labels, events, corrections and rejections."""
+"""The JSON records besides chunks."""
 
 from functools import lru_cache
 from typing import Annotated, Literal, TypeAlias
@@ -9,6 +9,9 @@ import msgspec
 VERSION = 1
 
 Status: TypeAlias = Literal["ok", "gap", "flat", "clipped", "noisy", "unfamiliar"]
+Phase: TypeAlias = Literal["open", "ended", "idle", "restarted"]
+Loss: TypeAlias = Literal["repeated", "late", "unplaced", "unfinished", "refused"]
+"""Why samples are in no window. docs/messages.md says what each means."""
 
 
 class Atom(msgspec.Struct, frozen=True):
@@ -98,10 +101,80 @@ class Rejection(msgspec.Struct):
     partition: int
     offset: int
     version: int = VERSION
+    time: float | None = None
+    """When the broker took the message."""
+    skipped: int = 0
+    """How many of the stream's rejections before this one were only counted."""
+
+
+class Bookmark(msgspec.Struct, frozen=True):
+    """Where to start reading a topic: at an offset, or else at a time."""
+
+    topic: str
+    partition: int
+    offset: int | None
+    time: float
+
+
+class CorrectionsHeld(msgspec.Struct, frozen=True):
+    revision: str
+    models: dict[str, int]
+    """How many were made under each model. They apply under that model alone."""
+
+
+class RecordingState(msgspec.Struct, kw_only=True, gc=False):
+    """A record on `recordings`. One with no recording and task tells of a stream's rejections."""
+
+    stream: str
+    recording: str | None = None
+    task: str | None = None
+    state: Phase | None = None
+    rate: float | None = None
+    first_time: float | None = None
+    last_time: float | None = None
+    """By the device's clock, like `first_time`."""
+    first_seen: float | None = None
+    last_seen: float
+    """By the broker's clock, like `first_seen`."""
+    windows: int = 0
+    taken: int = 0
+    waiting: int = 0
+    """Those of `taken` that are not in a window yet."""
+    held: int = 0
+    """Samples under this name that fit no recording so far."""
+    dropped: dict[Loss, int]
+    rejections: int = 0
+    last_rejection: Rejection | None = None
+    model: str | None = None
+    corrections: CorrectionsHeld | None = None
+    samples: Bookmark | None = None
+    labels: Bookmark | None = None
+    version: int = VERSION
+
+
+class Heartbeat(msgspec.Struct):
+    """A record on `workers`."""
+
+    worker: str
+    time: float
+    stopped: bool
+    partitions: int
+    lag: int
+    models: dict[str, str]
+    version: int = VERSION
+
+
+def stream_prefix(stream: str) -> str:
+    """How the stream's ids begin."""
+    return f"{_escape(stream)}/"
+
+
+def track_id(stream: str, recording: str, task: str) -> str:
+    return f"{_escape(stream)}/{_escape(recording)}/{_escape(task)}"
 
 
 def label_id(stream: str, recording: str, task: str, window: int) -> str:
-    return f"{_escape(stream)}/{_escape(recording)}/{_escape(task)}/{window}"
+    return f"{track_id(stream, recording, task)}/{window}"
 
 
 @lru_cache(maxsize=1024)

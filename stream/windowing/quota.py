@@ -1,13 +1,15 @@
-"""How much of a worker the streams of one partition may take."""
+"""How much of a worker the streams of one partition may take, and each of them."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from physiostream.model.errors import UserError
-from physiostream.stream.windowing.intake import Intake
+from physiostream.stream.windowing.lineage import Lineage
 from physiostream.stream.windowing.routes import Route
 
 _BYTES_A_STREAM = 16_384
+_MOST_BYTES = 16 << 20
+_MOST_NAMES = 16
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,10 @@ class Limits:
     closed: int = 4096
     """Closed recordings remembered, so that their repeats and restarts are recognised."""
 
+    @property
+    def closed_a_stream(self) -> int:
+        return max(1, self.closed // 16)
+
 
 class Quota:
     """Keeps the open recordings' `weight`, and their sum."""
@@ -27,18 +33,36 @@ class Quota:
     def __init__(self, limits: Limits, used: int = 0) -> None:
         self._most, self._used = limits.streams, used
 
-    def reserve(self, intake: Intake, routes: Sequence[Route], *, freeing: int = 0) -> None:
-        """Make room for the windows of these routes, counting on `freeing` to be released."""
+    def reserve(
+        self, lineage: Lineage, routes: Sequence[Route], siblings: Collection[Lineage]
+    ) -> list[Lineage]:
+        """Make room for these routes' windows. Return those of the stream's others that must go."""
         size = sum(route.grid.sampling.length * route.grid.width for route in routes)
-        extra = max(0, -(-size // _BYTES_A_STREAM) - intake.weight)
-        if extra > freeing and self._used + extra - freeing > self._most:
+        if size > _MOST_BYTES:
+            raise UserError(
+                f"too many samples: a window would hold {size >> 20} MB, and the limit is "
+                f"{_MOST_BYTES >> 20}; send fewer channels, or a lower rate"
+            )
+        weight = max(lineage.weight, -(-size // _BYTES_A_STREAM))
+        if weight == lineage.weight:
+            return []
+        others = [each for each in siblings if each.weight and each is not lineage]
+        others.sort(key=lambda each: each.intakes[0].seen)
+        share, going = min(self._most // 4, _MOST_BYTES // _BYTES_A_STREAM), []
+        while others and (
+            len(others) >= _MOST_NAMES or weight + sum(each.weight for each in others) > share
+        ):
+            going.append(others.pop(0))
+        extra, freed = weight - lineage.weight, sum(each.weight for each in going)
+        if extra > freed and self._used + extra - freed > self._most:
             raise UserError(
                 f"too many streams: this partition is at its limit of {self._most}; "
                 "end finished recordings, or raise --max-streams"
             )
         self._used += extra
-        intake.weight += extra
+        lineage.weight = weight
+        return going
 
-    def release(self, intake: Intake) -> None:
-        self._used -= intake.weight
-        intake.weight = 0
+    def release(self, lineage: Lineage) -> None:
+        self._used -= lineage.weight
+        lineage.weight = 0

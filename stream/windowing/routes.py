@@ -15,8 +15,7 @@ from physiostream.stream.signals.kinds import kind_of
 from physiostream.stream.signals.units import conversion
 from physiostream.stream.windowing.grid import Grid
 
-RATE_TOLERANCE = 0.01
-"""Rates this close are one rate, measured twice."""
+_RATE_TOLERANCE = 0.01
 
 # Windows are batched by their grid, so all routes of one task, rate and width share one.
 _grids: WeakValueDictionary[tuple[Task, float, int], Grid] = WeakValueDictionary()
@@ -40,6 +39,11 @@ class Route:
             return (chunk.samples.T[:, self.columns] * self.factors).tobytes()
 
 
+def same_rate(one: float, other: float) -> bool:
+    """Whether two rates are one, measured twice: each may be off by the tolerance."""
+    return abs(one / other - 1) <= 2 * _RATE_TOLERANCE
+
+
 def route_for(task: Task, layout: Layout) -> Route:
     """Return what one task takes from a layout, whichever tasks that asks for."""
     return find_routes({task.name: task}, task.name, msgspec.structs.replace(layout, tasks=()))[0]
@@ -52,7 +56,7 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
         if name not in tasks:
             raise UserError(f"unknown task {name!r}: served here are {', '.join(tasks) or 'none'}")
         task = tasks[name]
-        if layout.rate < task.min_rate * (1 - RATE_TOLERANCE):
+        if layout.rate < task.min_rate * (1 - _RATE_TOLERANCE):
             raise UserError(
                 f"rate too low: {name} needs at least {task.min_rate:g} Hz, not {layout.rate:g}"
             )

@@ -1,18 +1,15 @@
 """One task's sliding windows over one recording."""
 
-import math
-import struct
-
 import msgspec
 import numpy as np
 
 from physiostream.model.task import Task
 from physiostream.stream.windowing.grid import Grid
 
-_MISSING = struct.pack("<f", math.nan)
+Span = tuple[int, int, bytes, float]
+"""`Window`'s fields from `number` to `coverage`."""
 
-Span = tuple[int, int, bytes]
-"""A window's number, 1 and its samples; or a wholly missing run's first number and its length."""
+_MOST_PIECES = 2048
 
 
 def shape_of(task: Task) -> tuple[float, int, int]:
@@ -21,7 +18,7 @@ def shape_of(task: Task) -> tuple[float, int, int]:
 
 
 class Track(msgspec.Struct, gc=False):
-    """The samples that the next window needs. A missing sample is held as NaN."""
+    """The samples that the next window needs. Those that never came take no room."""
 
     channels: tuple[str, ...]
     """Which channels the samples come from, as their kind spells them."""
@@ -33,61 +30,95 @@ class Track(msgspec.Struct, gc=False):
     due: int = 0
     """No window is complete before this index."""
     buffer: bytearray = msgspec.field(default_factory=bytearray)
+    pieces: tuple[tuple[int, bytes], ...] = ()
+    """Samples from before a dropout, or that came late, each run with its index."""
+    begins: int = 0
+    """Where the next window begins."""
+    done: int = 0
+    """Where the last window ended."""
+    unfinished: int = 0
+    """How many samples were given up before their window was complete."""
 
     def push(self, grid: Grid, data: bytes, index: int) -> list[Span]:
-        """Add interleaved samples starting at `index`; return the windows that they complete."""
-        spans: list[Span] = []
+        """Add interleaved samples that are new; return the windows that they complete."""
+        if index < self.next:
+            self._set_aside(index, data)
+            return []
         if index > self.next:
-            spans = self._skip_to(grid, index)
-        elif index < self.next:
-            data = self._fill_holes(grid, data, index)
+            self._set_aside(self._buffer_start, bytes(self.buffer))
+            self.buffer, self.next = bytearray(), index
         self.buffer += data
         self.next += len(data) // grid.width
-        return spans + self._cut(grid) if self.next >= self.due else spans
+        return self._cut(grid) if self.next >= self.due else []
+
+    @property
+    def waiting(self) -> int:
+        """How many samples are held that are in no window yet."""
+        return sum(stop - start for start, stop, _ in self._within(self.done, self.next))
+
+    def clear(self) -> None:
+        """Give up the samples, and keep the place on the grid."""
+        self.unfinished += self.waiting
+        self.buffer, self.pieces = bytearray(), ()
+
+    @property
+    def _width(self) -> int:
+        return 4 * len(self.channels)
+
+    @property
+    def _buffer_start(self) -> int:
+        return self.next - len(self.buffer) // self._width
+
+    def _set_aside(self, index: int, data: bytes) -> None:
+        if len(self.pieces) == _MOST_PIECES:
+            self.unfinished += len(data) // self._width
+        elif data:
+            self.pieces += ((index, data),)
 
     def _cut(self, grid: Grid) -> list[Span]:
-        spans = []
-        size = (grid.sampling.margin + grid.sampling.length) * grid.width
-        self._keep_from(grid, grid.first_needed(self.window))
+        spans, width, first = [], grid.width, self._buffer_start
+        reach = grid.sampling.margin + grid.sampling.length
         with memoryview(self.buffer) as held:
             while (stop := grid.stop(self.window)) <= self.next:
-                end = len(held) - (self.next - stop) * grid.width
-                spans.append((self.window, 1, held[end - size : end].tobytes()))
-                self.window += 1
-        self.due = stop
-        self._keep_from(grid, stop - grid.sampling.length - grid.sampling.margin)
+                if stop - reach >= first:
+                    end = (stop - first) * width
+                    spans.append((self.window, 1, held[end - reach * width : end].tobytes(), 1.0))
+                else:
+                    spans.append(self._patched(grid, stop))
+                self.window += spans[-1][1]
+                self.done = stop
+        self.due, self.begins, keep = stop, stop - grid.sampling.length, stop - reach
+        if keep > first:
+            self.buffer = self.buffer[(keep - first) * width :]
+        if self.pieces:
+            self.pieces = tuple(p for p in self.pieces if p[0] + len(p[1]) // width > keep)
         return spans
 
-    def _keep_from(self, grid: Grid, first: int) -> None:
-        """Make the buffer start at `first`, by dropping samples or marking them as missing."""
-        extra = len(self.buffer) - max(0, self.next - first) * grid.width
-        if extra > 0:
-            self.buffer = self.buffer[extra:]
-        elif extra < 0:
-            self.buffer[:0] = _MISSING * (-extra // 4)
+    def _patched(self, grid: Grid, stop: int) -> Span:
+        """Cut a window with holes. One that is mostly missing is not built."""
+        length, margin = grid.sampling.length, grid.sampling.margin
+        present = sum(end - start for start, end, _ in self._within(stop - length, stop))
+        if not present:
+            resume = min([self.next, *(start for start, _, _ in self._within(stop, self.next))])
+            return self.window, grid.count(resume) - self.window, b"", 0.0
+        if 2 * present < length:
+            return self.window, 1, b"", present / length
+        first = stop - length - margin
+        samples = np.full((length + margin, len(self.channels)), np.nan, "<f4")
+        for start, end, data in self._within(first, stop):
+            samples[start - first : end - first].reshape(-1)[:] = np.frombuffer(data, "<f4")
+        return self.window, 1, samples.tobytes(), present / length
 
-    def _skip_to(self, grid: Grid, index: int) -> list[Span]:
-        """Cut the windows that hold samples from before the jump; the rest are one run."""
-        self._pad_to(grid, min(index, self.next + grid.sampling.length - 1))
-        spans = self._cut(grid)
-        resume = grid.count(index)
-        if resume > self.window:
-            spans.append((self.window, resume - self.window, b""))
-            self.window = resume
-        if grid.first_needed(self.window) > self.next:
-            self.buffer, self.next = bytearray(), min(index, grid.first_needed(self.window))
-        self._pad_to(grid, index)
-        return spans
-
-    def _pad_to(self, grid: Grid, index: int) -> None:
-        self.buffer += _MISSING * ((index - self.next) * grid.width // 4)
-        self.next = index
-
-    def _fill_holes(self, grid: Grid, data: bytes, index: int) -> bytes:
-        """Use late samples where an open window still misses them; return those not yet seen."""
-        seen = (self.next - index) * grid.width
-        at = len(self.buffer) - seen
-        late = np.frombuffer(data[max(0, -at) : seen], "<f4")
-        held = np.frombuffer(self.buffer, "<f4")[max(0, at) // 4 :][: len(late)]
-        np.copyto(held, late, where=np.isnan(held))
-        return data[seen:]
+    def _within(self, low: int, high: int) -> list[tuple[int, int, memoryview]]:
+        """Return the runs of samples that are held between two indices."""
+        runs, width = [], self._width
+        held: list[tuple[int, bytes | bytearray]] = [
+            *self.pieces,
+            (self._buffer_start, self.buffer),
+        ]
+        for index, data in held:
+            start, stop = max(low, index), min(high, index + len(data) // width)
+            if start < stop:
+                part = memoryview(data)[(start - index) * width : (stop - index) * width]
+                runs.append((start, stop, part))
+        return runs

@@ -6,7 +6,7 @@ from physiostream.stream.windowing.grid import Grid
 
 
 class Window(msgspec.Struct, gc=False):
-    """A window's raw samples; or, with none, a run of `count` wholly missing windows."""
+    """A window's raw samples. One that is mostly missing has none, nor has a run of `count`."""
 
     stream: str
     recording: str
@@ -16,6 +16,7 @@ class Window(msgspec.Struct, gc=False):
     number: int
     count: int
     raw: bytes
+    coverage: float
     origin: float | None
     """The Unix time of the recording's sample 0."""
 

@@ -1,32 +1,41 @@
 """Chunks in, windows out, for any number of streams. Pure: time is whatever the caller says."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 
 import msgspec
+from msgspec.structs import replace
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.stream.messages.chunk import Chunk, Layout
+from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.records import Phase
+from physiostream.stream.windowing import notices
 from physiostream.stream.windowing.intake import Intake
+from physiostream.stream.windowing.lineage import Lineage, News
 from physiostream.stream.windowing.quota import Limits, Quota
-from physiostream.stream.windowing.routes import RATE_TOLERANCE, Route, find_routes
+from physiostream.stream.windowing.routes import Route, find_routes
 from physiostream.stream.windowing.track import Track, shape_of
 from physiostream.stream.windowing.window import TrackEnd, Window
+
+# Of one name's recordings: a live one and its backlog may be open, and a few more are remembered.
+_MOST_OPEN, _MOST_KNOWN = 2, 4
+# A recording that a restart has superseded waits this long, in case a second device is sending it.
+_SUPERSEDED_SECONDS = 60
 
 
 @dataclass(frozen=True)
 class WindowingState:
     """All that a windower knows."""
 
-    open: Sequence[Intake] = field(default_factory=list)
-    closed: Sequence[Intake] = field(default_factory=list)
+    open: Sequence[Lineage] = field(default_factory=list)
+    closed: Sequence[Lineage] = field(default_factory=list)
     next_sweep: float = 0.0
 
 
-class _Open(msgspec.Struct, gc=False):
+class _Feed(msgspec.Struct, gc=False):
     """An open recording, with what each of its chunks needs at hand."""
 
     intake: Intake
@@ -46,144 +55,212 @@ class Windower:
         self._limits = limits or Limits()
         self._tasks = {task.name: task for task in tasks}
         self._routes = lru_cache(maxsize=256)(partial(find_routes, self._tasks, default_task))
-        self._quota = Quota(self._limits, sum(intake.weight for intake in state.open))
-        self._open: dict[tuple[str, str], _Open] = {}
+        self._quota = Quota(self._limits, sum(lineage.weight for lineage in state.open))
+        self._streams: dict[str, dict[str, Lineage]] = {}
+        self._open = {(each.stream, each.name): each for each in state.open}
         self._closed = OrderedDict(((each.stream, each.name), each) for each in state.closed)
+        self._feeds: dict[tuple[str, str], _Feed] = {}
+        """The recordings whose next chunk needs no judging if it follows the last."""
         self._next_sweep = state.next_sweep
         self._output: list[Window | TrackEnd] = []
-        for intake in (*state.open, *state.closed):
-            self._follow_new_models(intake)
-        for intake in state.open:
-            try:
-                self._hold_open(intake, self._routes(intake.layout))
-            except UserError:
-                # Today's models cannot serve it. Its next chunk is rejected with the reason.
-                self._close(intake)
+        self._news: News = []
+        for lineage in (*state.open, *state.closed):
+            self._streams.setdefault(lineage.stream, {})[lineage.name] = lineage
+            self._follow_new_models(lineage)
 
     def __len__(self) -> int:
         return len(self._open)
 
     def state(self) -> WindowingState:
         """The live state, not a copy."""
-        intakes = [each.intake for each in self._open.values()]
-        return WindowingState(intakes, list(self._closed.values()), self._next_sweep)
+        lineages = list(self._open.values()), list(self._closed.values())
+        return WindowingState(*lineages, self._next_sweep)
+
+    def lineages(self, stream: str) -> Collection[Lineage]:
+        return self._streams.get(stream, {}).values()
 
     def take(self) -> list[Window | TrackEnd]:
         """Return, in order, what the chunks pushed since the last call have given."""
         output, self._output = self._output, []
         return output
 
-    def push(self, stream: str, chunk: Chunk, now: float = 0.0) -> None:
+    def take_news(self) -> News:
+        news, self._news = self._news, []
+        return news
+
+    def push(self, stream: str, chunk: Chunk, now: float = 0.0, offset: int = 0) -> None:
         """Cut the windows that a chunk completes. One that raises `UserError` adds no sample."""
         if now >= self._next_sweep:
-            self._close_idle(now)
-        opened = self._open.get((stream, chunk.recording))
+            self.sweep(now)
+        feed = self._feeds.get((stream, chunk.recording))
         if (
-            opened is None
-            or chunk.index != (intake := opened.intake).next
+            feed is None
+            or chunk.index != (intake := feed.intake).next
             or (chunk.layout is not intake.layout and chunk.layout != intake.layout)
             or now - intake.seen > self._limits.idle_seconds
-            or (intake.restarts and intake.predates_restart(chunk))
+            or chunk.end
         ):
-            opened = self._admit(stream, chunk, now)
-            if opened is None:
-                return
-        intake = opened.intake
-        intake.seen = now
-        intake.note(chunk, opened.width)
-        for route, track in opened.tracks:
+            self._admit(stream, chunk, now, offset)
+        else:
+            intake.seen = now
+            self._extend(feed, chunk)
+
+    def sweep(self, now: float) -> None:
+        """Close what has been silent for too long. A later chunk would do the same for its own."""
+        if now >= self._next_sweep:
+            self._next_sweep = now + self._limits.idle_seconds / 60
+            for lineage in list(self._open.values()):
+                if self._expire(lineage, now):
+                    self._shelve(lineage)
+
+    def forget(self, stream: str) -> None:
+        for lineage in list(self.lineages(stream)):
+            self._close_all(lineage)
+            self._drop(lineage)
+
+    def _extend(self, feed: _Feed, chunk: Chunk) -> None:
+        if shown := feed.intake.extend(chunk, len(chunk.data) // feed.width):
+            self._news.append(notices.wrong_rate(feed.intake, shown))
+        self._cut(feed, chunk)
+
+    def _cut(self, feed: _Feed, chunk: Chunk) -> None:
+        intake = feed.intake
+        for route, track in feed.tracks:
             taken = chunk.data if route.as_sent else route.take(chunk)
             for span in track.push(route.grid, taken, chunk.index - intake.base):
-                window = Window(
-                    stream, intake.recording, route.grid, route.names, *span, intake.origin
+                self._output.append(
+                    Window(
+                        intake.stream,
+                        intake.recording,
+                        route.grid,
+                        route.names,
+                        *span,
+                        intake.origin,
+                    )
                 )
-                self._output.append(window)
-        if chunk.end:
-            self._close(intake)
 
-    def _admit(self, stream: str, chunk: Chunk, now: float) -> _Open | None:
-        """Find or open the chunk's recording and fit it to the layout; None for a repeat."""
-        key = stream, chunk.recording
-        self._routes(chunk.layout)
-        known = self._open[key].intake if key in self._open else self._closed.get(key)
-        if known and key in self._open and now - known.seen > self._limits.idle_seconds:
-            self._close(known)
-        intake = known or Intake(stream, chunk.recording, chunk.recording, chunk.layout)
-        verdict = intake.judge(chunk) if known else "continues"
-        if verdict == "restarts":
-            intake = intake.successor(chunk, base=0)
-        elif verdict == "changes rate":
-            intake = intake.successor(chunk, base=chunk.index)
-        elif verdict == "stale":
-            return None
-        elif chunk.index + chunk.length <= intake.next:
-            if key not in self._open or chunk.layout != intake.layout:
-                return None
-            # A repeat of an earlier last chunk must not close what has been reopened since.
-            if chunk.end and chunk.index + chunk.length < intake.next:
-                return None
-
-        layout = _at_rate(chunk.layout, intake.layout.rate)
-        routes, replaced = self._routes(layout), None if intake is known else known
-        self._quota.reserve(intake, routes, freeing=replaced.weight if replaced else 0)
-        if replaced:
-            self._close(replaced)
-        if intake.next < 0:
-            intake.began = chunk.time
-        intake.layout = layout
+    def _admit(self, stream: str, chunk: Chunk, now: float, offset: int) -> None:
+        """Take any chunk: find its recording, or hold it until that can be told."""
+        key, routes = (stream, chunk.recording), self._routes(chunk.layout)
+        lineage = self._open.get(key) or self._closed.get(key) or Lineage(*key, [])
+        self._expire(lineage, now)
+        for crowded in self._quota.reserve(lineage, routes, self.lineages(stream)):
+            self._close_all(crowded)
+        self._streams.setdefault(stream, {})[lineage.name] = self._open[key] = lineage
         self._closed.pop(key, None)
-        return self._hold_open(intake, routes)
+        self._feeds.pop(key, None)
+        blank = Intake(
+            *key, chunk.layout, began=chunk.time, offset=offset, first_seen=now, seen=now
+        )
+        window = min(route.grid.sampling.length for route in routes)
+        try:
+            for placed in lineage.place(chunk, blank, window, self._news):
+                self._take(lineage, placed, now)
+        finally:
+            for surplus in [each for each in lineage.intakes if each.phase == "open"][_MOST_OPEN:]:
+                self._close(surplus, "idle")
+            del lineage.intakes[_MOST_KNOWN:]
+            self._shelve(lineage)
 
-    def _hold_open(self, intake: Intake, routes: Sequence[Route]) -> _Open:
-        """Give each route a track. No window may mix the samples of different channels."""
-        for route in routes:
-            track = intake.tracks.get(route.name)
-            if track is None:
-                intake.tracks[route.name] = Track(route.channels, shape_of(route.grid.task))
-            elif track.channels != route.channels:
-                track.channels = route.channels
-                self._end_track(intake, route.name)
-        tracks = tuple((route, intake.tracks[route.name]) for route in routes)
-        opened = _Open(intake, 4 * len(intake.layout.channels), tracks)
-        self._open[intake.stream, intake.name] = opened
-        return opened
+    def _take(self, lineage: Lineage, chunk: Chunk, now: float) -> None:
+        intake = lineage.intakes[0]
+        was_late = intake.dropped.get("late", 0)
+        fills, rest = intake.sift(chunk)
+        # A recording keeps its first rate when a device reports small changes in it.
+        if (layout := chunk.layout).rate != intake.layout.rate:
+            layout = replace(layout, rate=intake.layout.rate)
+        routes = self._routes(layout)
+        intake.layout, intake.seen, intake.phase = layout, now, "open"
+        tracks = tuple((route, self._track(intake, route)) for route in routes)
+        feed = _Feed(intake, 4 * len(layout.channels), tracks)
+        for fill in fills:
+            self._cut(feed, fill)
+        if rest:
+            self._extend(feed, rest)
+        if late := intake.dropped.get("late", 0) - was_late:
+            self._news.append(notices.late(intake, late))
+        if rest and rest.end:
+            self._close(intake, "ended")
+        elif not (lineage.stray or intake.superseded):
+            self._feeds[lineage.stream, lineage.name] = feed
+
+    def _track(self, intake: Intake, route: Route) -> Track:
+        """No window may mix the samples of different channels."""
+        track = intake.tracks.get(route.name)
+        if track is None:
+            track = intake.tracks[route.name] = Track(route.channels, shape_of(route.grid.task))
+        elif track.channels != route.channels:
+            self._end_track(intake, route.name)
+            track.channels = route.channels
+        return track
 
     def _end_track(self, intake: Intake, task: str) -> None:
-        """Drop the track's samples, and keep its place on the grid."""
-        intake.tracks[task].buffer = bytearray()
+        intake.tracks[task].clear()
         self._output.append(TrackEnd(intake.stream, intake.recording, task))
 
-    def _close(self, intake: Intake) -> None:
-        key = intake.stream, intake.name
-        self._open.pop(key, None)
-        self._closed[key] = intake
-        self._quota.release(intake)
-        for task in intake.tracks:
-            self._end_track(intake, task)
-        if len(self._closed) > self._limits.closed:
-            self._closed.popitem(last=False)
-
-    def _close_idle(self, now: float) -> None:
-        idle = self._limits.idle_seconds
-        self._next_sweep = now + idle / 60
-        for intake in [
-            each.intake for each in self._open.values() if now - each.intake.seen > idle
-        ]:
-            self._close(intake)
-
-    def _follow_new_models(self, intake: Intake) -> None:
-        """Window numbers mean nothing under another window or hop: go on as a new recording."""
-        served = intake.tracks.keys() & self._tasks
-        if any(intake.tracks[name].shape != shape_of(self._tasks[name]) for name in served):
+    def _close(self, intake: Intake, phase: Phase) -> None:
+        if intake.phase == "open":
+            intake.phase = "restarted" if intake.superseded else phase
             for task in intake.tracks:
                 self._end_track(intake, task)
-            intake.restarts += 1
-            intake.recording, intake.base = f"{intake.name}~{intake.restarts}", intake.next
-            intake.tracks = {}
+            self._news.append(intake)
+            if intake.taken and not intake.has_windows:
+                self._news.append(notices.too_short(intake))
+
+    def _close_all(self, lineage: Lineage) -> None:
+        self._expire(lineage, float("inf"))
+        self._shelve(lineage)
+
+    def _expire(self, lineage: Lineage, now: float) -> bool:
+        """Return whether anything was closed."""
+        idle, before = self._limits.idle_seconds, (lineage.stray, len(self._news))
+        if lineage.stray and now - lineage.stray.intake.seen > idle:
+            lineage.settle(None, self._news)
+        for intake in lineage.intakes:
+            if now - intake.seen > (min(idle, _SUPERSEDED_SECONDS) if intake.superseded else idle):
+                self._close(intake, "idle")
+        return before != (lineage.stray, len(self._news))
+
+    def _shelve(self, lineage: Lineage) -> None:
+        """Move a lineage among the closed ones, if nothing of it is open."""
+        key = lineage.stream, lineage.name
+        if lineage.intakes[0].phase != "open":
+            self._feeds.pop(key, None)
+        if lineage.is_open or not self._open.pop(key, None):
+            return
+        self._quota.release(lineage)
+        self._closed[key] = lineage
+        names = self._streams[lineage.stream]
+        names[lineage.name] = names.pop(lineage.name)
+        if len(names) > self._limits.closed_a_stream:
+            # A name that has given no window can be used again without harm, so those go first.
+            closed = sorted((each for each in names.values() if not each.weight), key=_has_windows)
+            for each in closed[: -self._limits.closed_a_stream]:
+                self._drop(each)
+        if len(self._closed) > self._limits.closed:
+            self._drop(next(iter(self._closed.values())))
+
+    def _drop(self, lineage: Lineage) -> None:
+        if self._closed.pop((lineage.stream, lineage.name), None):
+            del self._streams[lineage.stream][lineage.name]
+            if not self._streams[lineage.stream]:
+                del self._streams[lineage.stream]
+
+    def _follow_new_models(self, lineage: Lineage) -> None:
+        """Window numbers mean nothing under another window or hop: go on as a new recording."""
+        for at, intake in enumerate(lineage.intakes):
+            served = intake.tracks.keys() & self._tasks
+            if any(intake.tracks[name].shape != shape_of(self._tasks[name]) for name in served):
+                anew = replace(intake, base=intake.next, holes=(), taken=0, dropped={}, tracks={})
+                anew.recording, lineage.intakes[at] = lineage.next_name(), anew
+                self._close(intake, "restarted")
+        if stray := lineage.stray:
+            try:
+                for chunk in stray.chunks:
+                    self._routes(chunk.layout)
+            except UserError:
+                lineage.settle(None, self._news)
 
 
-def _at_rate(layout: Layout, rate: float) -> Layout:
-    """Hold a recording to its first rate when a device reports small changes in it."""
-    if layout.rate != rate and abs(layout.rate / rate - 1) <= RATE_TOLERANCE:
-        return msgspec.structs.replace(layout, rate=rate)
-    return layout
+def _has_windows(lineage: Lineage) -> bool:
+    return bool(lineage.restarts) or lineage.intakes[0].has_windows

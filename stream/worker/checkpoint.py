@@ -4,7 +4,8 @@ The structs here are the stored schema, and nothing else uses them, so the stage
 change without changing what is stored. Most are written as arrays: add a field only at the end.
 """
 
-from dataclasses import dataclass
+from collections import OrderedDict
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
@@ -14,25 +15,103 @@ from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.labelling.state import LabellingState, TrackState
 from physiostream.stream.messages.chunk import Layout, check_version
 from physiostream.stream.messages.edits import PersonalAtom
-from physiostream.stream.windowing.intake import Intake
+from physiostream.stream.messages.records import Loss, Phase, Rejection
+from physiostream.stream.windowing.lineage import Lineage
 from physiostream.stream.windowing.windower import WindowingState
+from physiostream.stream.worker.checkpoint_v1 import migrate
+from physiostream.stream.worker.ledger import Account, Ledger
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     offset: int
     """The first input record that the state does not include."""
-    windowing: WindowingState
-    labelling: LabellingState
-    replaces: list[bytes]
+    windowing: WindowingState = field(default_factory=WindowingState)
+    labelling: LabellingState = field(default_factory=LabellingState)
+    replaces: list[bytes] = field(default_factory=list)
     """The keys in the state topic that this one makes obsolete."""
+    ledger: Ledger = field(default_factory=Ledger)
+    topic_id: str = ""
+    siblings: int = 0
 
 
-class _SavedTrackState(msgspec.Struct, array_like=True, gc=False):
+class _Row(msgspec.Struct, array_like=True, gc=False):
+    pass
+
+
+class _SavedTrack(_Row):
+    channels: tuple[str, ...]
+    shape: tuple[float, int, int]
+    window: int
+    next: int
+    due: int
+    buffer: bytearray
+    pieces: tuple[tuple[int, bytes], ...]
+    begins: int
+    done: int
+    unfinished: int
+
+
+class _SavedIntake(_Row):
+    stream: str
+    recording: str
+    layout: Layout
+    base: int
+    next: int
+    phase: Phase
+    superseded: bool
+    period: int
+    last_index: int
+    last_time: float | None
+    began: float | None
+    offset: int
+    first_seen: float
+    seen: float
+    marks: bytearray
+    tail: bytes
+    holes: tuple[tuple[int, int], ...]
+    pace: tuple[int, float, float] | None
+    due: int
+    taken: int
+    dropped: dict[Loss, int]
+    tracks: dict[str, _SavedTrack]
+
+
+class _SavedChunk(_Row):
+    layout: Layout
+    data: bytes
+    index: int
+    recording: str
+    time: float | None
+    end: bool
+
+
+class _SavedStray(_Row):
+    intake: _SavedIntake
+    like: list[str]
+    chunks: list[_SavedChunk]
+    held: int
+    let_go: int
+    unseen: int
+    proof: int
+    passed: int
+
+
+class _SavedLineage(_Row):
+    stream: str
+    name: str
+    intakes: list[_SavedIntake]
+    restarts: int
+    stray: _SavedStray | None
+    weight: int
+
+
+class _SavedTrackState(_Row):
+    key: tuple[str, str, str]
     model: str
     context: bytes
     state: str | None
@@ -41,93 +120,76 @@ class _SavedTrackState(msgspec.Struct, array_like=True, gc=False):
     since: float
 
 
-class _SavedTrack(msgspec.Struct, array_like=True, gc=False):
-    channels: tuple[str, ...]
-    shape: tuple[float, int, int]
-    window: int
-    next: int
-    due: int
-    buffer: bytearray
-    labelling: _SavedTrackState | None = None
-
-
-class _SavedRecording(msgspec.Struct, array_like=True, gc=False):
-    stream: str
-    name: str
-    recording: str
-    layout: Layout
-    restarts: int
-    base: int
-    next: int
-    last_index: int
-    last_time: float | None
-    superseded: tuple[float, float] | None
-    began: float | None
-    head: bytes
-    seen: float
-    weight: int
-    tracks: dict[str, _SavedTrack]
-
-
-class _SavedCorrections(msgspec.Struct, array_like=True):
+class _SavedCorrections(_Row):
     stream: str
     task: str
     revision: str
     atoms: tuple[PersonalAtom, ...]
 
 
-class _SavedState(msgspec.Struct):
-    open: list[_SavedRecording]
-    closed: list[_SavedRecording]
-    corrections: list[_SavedCorrections]
-    next_sweep: float
+class _SavedAccount(_Row):
+    last: Rejection
+    count: int
+    refused: int
+    skipped: int
+    clear_at: float
 
 
 class _Saved(msgspec.Struct):
     offset: int
-    state: _SavedState
     replaces: list[bytes]
+    open: list[_SavedLineage]
+    closed: list[_SavedLineage]
+    next_sweep: float
+    tracks: list[_SavedTrackState]
+    corrections: list[_SavedCorrections]
+    corrected: dict[str, float]
+    accounts: dict[str, _SavedAccount]
+    topic_id: str
+    siblings: int
 
 
 def encode_checkpoint(checkpoint: Checkpoint) -> bytearray:
-    windowing, labelling = checkpoint.windowing, checkpoint.labelling
-    state = _SavedState(
-        open=[_saved_recording(intake, labelling) for intake in windowing.open],
-        closed=[_saved_recording(intake, labelling) for intake in windowing.closed],
-        corrections=_copy(list(labelling.corrections.values()), list[_SavedCorrections]),
+    windowing, labelling, ledger = checkpoint.windowing, checkpoint.labelling, checkpoint.ledger
+    saved = _Saved(
+        offset=checkpoint.offset,
+        replaces=checkpoint.replaces,
+        open=_copy(windowing.open, list[_SavedLineage]),
+        closed=_copy(windowing.closed, list[_SavedLineage]),
         next_sweep=windowing.next_sweep,
+        tracks=[_saved_track(key, track) for key, track in labelling.tracks.items()],
+        corrections=_copy(list(labelling.corrections.values()), list[_SavedCorrections]),
+        corrected=ledger.corrected,
+        accounts=_copy(ledger.accounts, dict[str, _SavedAccount]),
+        topic_id=checkpoint.topic_id,
+        siblings=checkpoint.siblings,
     )
     blob = bytearray([VERSION])
-    msgspec.msgpack.Encoder().encode_into(
-        _Saved(checkpoint.offset, state, checkpoint.replaces), blob, -1
-    )
+    msgspec.msgpack.Encoder().encode_into(saved, blob, -1)
     return blob
 
 
 def decode_checkpoint(blob: bytes) -> Checkpoint:
-    check_version("checkpoint", blob[0], VERSION)
-    saved = msgspec.msgpack.decode(memoryview(blob)[1:], type=_Saved)
-    state, labelling = saved.state, LabellingState()
-    for each in state.corrections:
-        labelling.corrections[each.stream, each.task] = _copy(each, Corrections)
-    for recording in state.open:
-        for task, track in recording.tracks.items():
-            if kept := track.labelling:
-                key = recording.stream, recording.recording, task
-                labelling.tracks[key] = TrackState(kept.model, kept.context, _copy(kept, Debouncer))
-    intakes = _copy(state.open, list[Intake]), _copy(state.closed, list[Intake])
-    windowing = WindowingState(*intakes, state.next_sweep)
-    return Checkpoint(saved.offset, windowing, labelling, saved.replaces)
+    body = memoryview(blob)[1:]
+    if blob[0] == 1:
+        saved = _copy(migrate(body), _Saved)
+    else:
+        check_version("checkpoint", blob[0], VERSION)
+        saved = msgspec.msgpack.decode(body, type=_Saved)
+    lineages = _copy(saved.open, list[Lineage]), _copy(saved.closed, list[Lineage])
+    labelling = LabellingState(
+        {t.key: TrackState(t.model, t.context, _copy(t, Debouncer)) for t in saved.tracks},
+        {(each.stream, each.task): _copy(each, Corrections) for each in saved.corrections},
+    )
+    ledger = Ledger(OrderedDict(_copy(saved.accounts, dict[str, Account])), saved.corrected)
+    state = WindowingState(*lineages, saved.next_sweep), labelling, saved.replaces, ledger
+    return Checkpoint(saved.offset, *state, saved.topic_id, saved.siblings)
 
 
-def _saved_recording(intake: Intake, labelling: LabellingState) -> _SavedRecording:
-    saved = _copy(intake, _SavedRecording)
-    for task, track in saved.tracks.items():
-        if state := labelling.tracks.get((intake.stream, intake.recording, task)):
-            held = state.debouncer
-            debounced = held.state, held.candidate, held.streak, held.since
-            track.labelling = _SavedTrackState(state.model, state.context, *debounced)
-    return saved
+def _saved_track(key: tuple[str, str, str], track: TrackState) -> _SavedTrackState:
+    held = track.debouncer
+    debounced = held.state, held.candidate, held.streak, held.since
+    return _SavedTrackState(key, track.model, track.context, *debounced)
 
 
 def _copy(source: object, kind: type[T]) -> T:

@@ -7,16 +7,17 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeAlias
 
+import msgspec
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 
-from physiostream.model.task import Task
 from physiostream.stream.kafka.reader import Reader
-from physiostream.stream.labelling.state import LabellingState
+from physiostream.stream.labelling.classifier import Classifier
 from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.windowing.windower import Windower
 from physiostream.stream.worker.checkpoint import Checkpoint, encode_checkpoint
 from physiostream.stream.worker.partition import Partition
+from physiostream.stream.worker.reports import report
 from physiostream.stream.worker.settings import Settings
 from physiostream.stream.worker.store import Store
 
@@ -32,9 +33,12 @@ _READERS = 4
 
 class Checkpointer:
     def __init__(
-        self, settings: Settings, tasks: Sequence[Task], store: Store, *, embedded: bool
+        self, settings: Settings, classifier: Classifier, store: Store, *, embedded: bool
     ) -> None:
-        self._settings, self._tasks, self._store, self._embedded = settings, tasks, store, embedded
+        self._settings, self._store, self._embedded = settings, store, embedded
+        self._tasks, self._models = classifier.tasks, classifier.models
+        topic = settings.kafka.topic("labels")
+        self._labels = topic, store.partitions(topic)
 
     def due(self, partitions: Iterable[Partition]) -> list[Partition]:
         """Return those to checkpoint now: all that are small, but only one large one."""
@@ -53,14 +57,26 @@ class Checkpointer:
 
     def save(self, partitions: Sequence[Partition], commit: Commit) -> Awaitable[None]:
         """Capture the state now. Awaiting the result stores it, and then commits."""
-        blobs, offsets = [], {}
+        blobs, offsets, states = [], {}, []
         for partition in partitions:
-            offset = offsets[partition.place] = partition.offset or 0
-            state = partition.windower.state(), partition.labelling
-            blobs.append(encode_checkpoint(Checkpoint(offset, *state, partition.stored)))
+            offset = offsets[partition.place] = partition.offset
+            state = partition.windower.state(), partition.labelling, partition.stored
+            topic = partition.topic_id, partition.siblings
+            blobs.append(encode_checkpoint(Checkpoint(offset, *state, partition.ledger, *topic)))
+            for key, value in report(partition, self._models, self._labels):
+                states.append((key.encode(), msgspec.json.encode(value) if value else None))
             partition.checkpoint_bytes, partition.bytes_since = len(blobs[-1]), 0
-            partition.checkpoint_time = time.monotonic()
-        return self._store_and_commit(partitions, blobs, offsets, commit)
+            partition.checkpoint_time, partition.stirred = time.monotonic(), False
+
+        def write() -> list[list[bytes]]:
+            # What has closed is reported once, so that must be safe before the checkpoint is.
+            self._store.report(states)
+            self._store.flush()
+            keys = [self._store.write(p.name, p.place.partition, blobs.pop(0)) for p in partitions]
+            self._store.flush()
+            return keys
+
+        return self._store_and_commit(partitions, write, offsets, commit)
 
     def restore(self, committed: dict[TopicPartition, int | None]) -> list[Partition]:
         """Return each partition as its checkpoint left it. This blocks on the broker."""
@@ -77,15 +93,10 @@ class Checkpointer:
     async def _store_and_commit(
         self,
         partitions: Sequence[Partition],
-        blobs: list[bytearray],
+        write: Callable[[], list[list[bytes]]],
         offsets: dict[TopicPartition, int],
         commit: Commit,
     ) -> None:
-        def write() -> list[list[bytes]]:
-            keys = [self._store.write(p.name, p.place.partition, blobs.pop(0)) for p in partitions]
-            self._store.flush()
-            return keys
-
         written, deposed = await asyncio.to_thread(write), False
         try:
             await asyncio.wait_for(commit(offsets), _COMMIT_SECONDS)
@@ -110,12 +121,16 @@ class Checkpointer:
             log.error("%s-%d has lost its checkpoint; its open windows become gaps", *place)
         tasks = [task for task in self._tasks if task.topic == name]
         default, limits = kinds()[name].default_task, self._settings.limits
+        saved = saved or Checkpoint(committed or 0)
         return Partition(
             place=place,
             name=name,
-            windower=Windower(tasks, default, limits, saved.windowing if saved else None),
-            labelling=saved.labelling if saved else LabellingState(),
-            offset=saved.offset if saved else committed,
-            committed=committed,
+            windower=Windower(tasks, default, limits, saved.windowing),
+            labelling=saved.labelling,
+            ledger=saved.ledger,
+            offset=saved.offset,
+            committed=committed or 0,
             stored=keys,
+            topic_id=saved.topic_id,
+            siblings=saved.siblings,
         )

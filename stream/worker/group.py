@@ -3,25 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from physiostream.stream.kafka.embedded import fetch_wait_ms
 from physiostream.stream.kafka.settings import SESSION_SECONDS
+from physiostream.stream.kafka.topics import topic_ids
 from physiostream.stream.signals.kinds import kinds
+from physiostream.stream.worker.fetching import Fetched, Fetcher
 from physiostream.stream.worker.partition import Partition
 from physiostream.stream.worker.settings import Settings
 
 log = logging.getLogger(__name__)
-
-_FETCH_RECORDS = 2000
-
-
-@dataclass(frozen=True)
-class Fetched:
-    generation: int
-    records: dict[TopicPartition, list[ConsumerRecord]]
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -36,6 +30,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         """`restore` gives the state of partitions, given their committed offsets."""
         self._restore, self._fail = restore, fail
         self._topics = [settings.kafka.topic(name) for name in kinds()]
+        self._admin = None if embedded else AdminClient(settings.kafka.config())
         self.partitions: dict[TopicPartition, Partition] = {}
         self.generation = 0
         """Records fetched under an earlier generation are dropped, and fetched again."""
@@ -45,12 +40,14 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             group_id=settings.kafka.group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
+            isolation_level="read_committed",
             fetch_max_wait_ms=fetch_wait_ms(embedded),
             fetch_max_bytes=16 << 20,
             session_timeout_ms=SESSION_SECONDS * 1000,
             rebalance_timeout_ms=30_000,
             heartbeat_interval_ms=500,
         )
+        self._fetch = Fetcher(self.consumer, lambda: self.generation if self.ready else -1)
 
     async def join(self, hand_over: Callable[[], Awaitable[None]]) -> None:
         """`hand_over` must finish the work in flight and checkpoint every partition."""
@@ -62,8 +59,17 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         # When aiokafka's fetching task dies it heartbeats on, and holds the partitions unread.
         if self.consumer._fetcher.error_future.done():
             raise ConnectionError("the Kafka consumer has stopped fetching: restart the worker")
-        records = await self.consumer.getmany(timeout_ms=timeout * 1000, max_records=_FETCH_RECORDS)
-        return Fetched(self.generation if self.ready else -1, records)
+        return await self._fetch(timeout)
+
+    async def follow_topics(self) -> None:
+        """Read a topic from its start if it has been deleted and created again."""
+        generation, ids = self.generation, await self._topic_ids()
+        if self.ready and generation == self.generation and self._adopt(ids):
+            self.generation += 1
+            self._seek()
+
+    def partition_count(self, topic: str) -> int:
+        return len(self.consumer.partitions_for_topic(topic) or ())
 
     async def commit(self, offsets: dict[TopicPartition, int]) -> None:
         await self.consumer.commit(offsets)
@@ -90,18 +96,41 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         self.partitions = {
             place: held
             for place, offset in zip(places, committed, strict=True)
-            if (held := self.partitions.get(place)) and held.committed == offset
+            if (held := self.partitions.get(place)) and held.committed == (offset or 0)
         }
         offsets = zip(places, committed, strict=True)
         new = {place: offset for place, offset in offsets if place not in self.partitions}
         for partition in await asyncio.to_thread(self._restore, new):
             self.partitions[partition.place] = partition
+        self._adopt(await self._topic_ids())
         for place, partition in self.partitions.items():
-            if partition.offset is not None:
-                self.consumer.seek(place, partition.offset)
-        if unread := [place for place in places if self.partitions[place].offset is None]:
-            await self.consumer.seek_to_beginning(*unread)
+            # Its next checkpoint passes its corrections on.
+            partition.stirred |= 0 < partition.siblings < self.partition_count(place.topic)
+        self._seek()
         self.consumer.resume(*places)
         self.ready = True
         streams = sum(len(partition.windower) for partition in self.partitions.values())
         log.info("Ready: %d partitions, %d open recordings", len(places), streams)
+
+    def _seek(self) -> None:
+        # An offset that the log no longer holds falls back to the log's start.
+        for place, partition in self.partitions.items():
+            self.consumer.seek(place, partition.offset)
+
+    async def _topic_ids(self) -> dict[str, str]:
+        if self._admin is None:
+            return {}
+        return await asyncio.to_thread(topic_ids, self._admin, self._topics)
+
+    def _adopt(self, ids: dict[str, str]) -> bool:
+        """Return whether any partition has to start over. Its streams keep their state."""
+        anew = set()
+        for place, partition in self.partitions.items():
+            known, partition.topic_id = partition.topic_id, ids.get(place.topic, partition.topic_id)
+            if known and known != partition.topic_id:
+                partition.offset = partition.committed = 0
+                partition.stirred, partition.checkpoint_time = True, float("-inf")
+                anew.add(place.topic)
+        for topic in anew:
+            log.warning("%s was deleted and created again; it is read from its start", topic)
+        return bool(anew)

@@ -1,11 +1,9 @@
 """The last hour's embeddings, kept in Kafka so that a correction can find its window."""
 
-from collections.abc import Iterator
-
 import msgspec
 
 from physiostream.stream.kafka.hashing import murmur2_partition
-from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.kafka.reader import Reader, decoded
 
 VERSION = 1
 _SLAB = 4096
@@ -23,41 +21,47 @@ class PastWindow(msgspec.Struct, array_like=True, gc=False):
 
 
 encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(PastWindow).decode
+_decoder = msgspec.msgpack.Decoder(PastWindow)
 
 
 class History:
-    def __init__(self, reader: Reader, topic: str, partitions: int) -> None:
-        self._reader, self._topic, self._partitions = reader, topic, partitions
+    """One stream's part of the topic as it is now. No slab of it is read twice."""
 
-    def find(self, stream: str, recording: str, task: str, window: int) -> PastWindow | None:
+    def __init__(self, reader: Reader, topic: str, partitions: int, stream: str) -> None:
+        self._key = stream.encode()
+        self._reader, self._place = reader, (topic, murmur2_partition(self._key, partitions))
+        held = reader.held(*self._place)
+        self._offsets = [held[at : at + _SLAB] for at in range(0, len(held), _SLAB)]
+        self._slabs: dict[int, dict[tuple[str, str], dict[int, PastWindow]]] = {}
+
+    def find(self, recording: str, task: str, window: int) -> PastWindow | None:
         """Bisect on the track's own window numbers; read everything only if that misses."""
-        key = stream.encode()
-        partition = murmur2_partition(key, self._partitions)
-        held = self._reader.held(self._topic, partition)
-        first, last = held.start, held.stop
-
-        def entries(start: int, stop: int) -> Iterator[PastWindow]:
-            for message in self._reader.read(self._topic, partition, range(start, stop)):
-                if message.key() == key:
-                    entry = _decode(message.value() or b"")
-                    if (entry.version, entry.recording, entry.task) == (VERSION, recording, task):
-                        yield entry
-
-        low, high, sighted = first, last, False
+        low, high, sighted = 0, len(self._offsets), False
         while low < high:
             # Until the track is sighted, walk back from the end, where a live one is.
-            start = max(low, (low + high - _SLAB) // 2 if sighted else high - _SLAB)
-            stop = min(high, start + _SLAB)
-            slab = {entry.window: entry for entry in entries(start, stop)}
+            number = (low + high) // 2 if sighted else high - 1
+            slab = self._slab(number).get((recording, task), {})
             if window in slab:
                 return slab[window]
             if slab and not sighted and max(slab) < window:
                 return None
             if (slab and min(slab) > window) or not (slab or sighted):
-                high = start
+                high = number
             else:
-                low = stop
+                low = number + 1
             sighted = sighted or bool(slab)
-        everything = entries(first, last) if sighted else ()
-        return next((entry for entry in everything if entry.window == window), None)
+        for number in range(len(self._offsets) if sighted else 0):
+            if found := self._slab(number).get((recording, task), {}).get(window):
+                return found
+        return None
+
+    def _slab(self, number: int) -> dict[tuple[str, str], dict[int, PastWindow]]:
+        if number not in self._slabs:
+            tracks: dict[tuple[str, str], dict[int, PastWindow]] = {}
+            for message in self._reader.read(*self._place, self._offsets[number]):
+                # A record from another release, or from no worker, is not of use.
+                entry = decoded(message, _decoder) if message.key() == self._key else None
+                if entry and entry.version == VERSION:
+                    tracks.setdefault((entry.recording, entry.task), {})[entry.window] = entry
+            self._slabs[number] = tracks
+        return self._slabs[number]

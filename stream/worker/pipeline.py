@@ -29,7 +29,9 @@ from physiostream.stream.labelling.state import Job, Step
 from physiostream.stream.messages.records import Rejection
 from physiostream.stream.worker import history
 from physiostream.stream.worker.checkpointer import Checkpointer
-from physiostream.stream.worker.group import Fetched, Group
+from physiostream.stream.worker.feedback import passed_on
+from physiostream.stream.worker.fetching import Fetched
+from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.health import Metrics
 from physiostream.stream.worker.partition import Partition
 from physiostream.stream.worker.settings import Settings
@@ -98,8 +100,8 @@ class Pipeline:
         self._saving: asyncio.Future[None] | None = None
         self.app = _App("physiostream", agent_supervisor=CrashingSupervisor, web_enabled=False)
         self._running: list[asyncio.Event] = []
-        self._fetched = self._stage(self._windowing, size=2)
-        self._windowed = self._stage(self._labelling, size=4)
+        self._fetched = self._stage(self._windowing, size=1)
+        self._windowed = self._stage(self._labelling, size=2)
         self._labelled = self._stage(self._publishing, size=2)
 
     async def start(self) -> None:
@@ -144,22 +146,47 @@ class Pipeline:
 
     def _cut_windows(self, fetched: Fetched) -> Windowed:
         windowed = Windowed()
-        for place, records in fetched.records.items():
-            partition = self._group.partitions[place]
-            steps, rejections = partition.process(records)
-            windowed.steps += [(partition, steps)] if steps else []
-            windowed.rejections += rejections
-            windowed.oldest = min(windowed.oldest, records[0].timestamp / 1000)
+        for place, partition in self._group.partitions.items():
+            if records := fetched.records.get(place):
+                got = partition.process(records)
+                windowed.oldest = min(windowed.oldest, records[0].timestamp / 1000)
+            elif partition.quiet_until:
+                got = partition.rest()
+            else:
+                continue
+            windowed.steps += [(partition, got.steps)] if got.steps else []
+            windowed.rejections += got.rejections
+            if got.rejected:
+                self._metrics.rejected.inc(got.rejected)
         self._metrics.chunks.inc(sum(map(len, fetched.records.values())))
         return windowed
 
     async def _checkpoint(self, partitions: list[Partition]) -> None:
         if partitions:
-            barrier = Barrier()
-            await self._windowed.put(barrier)
-            await barrier.passed.wait()
+            await self._drain()
+            if self._pass_corrections_on(partitions):
+                await self._drain()
             saving = self._checkpointer.save(partitions, self._group.commit)
             self._saving = asyncio.ensure_future(saving)
+
+    async def _drain(self) -> None:
+        barrier = Barrier()
+        await self._windowed.put(barrier)
+        await barrier.passed.wait()
+
+    def _pass_corrections_on(self, partitions: list[Partition]) -> bool:
+        """Streams move when their topic gains partitions. Return whether anything was sent."""
+        sent = False
+        for partition in partitions:
+            topic = partition.place.topic
+            before, count = partition.siblings, self._group.partition_count(topic)
+            if before and count > before:
+                self._writer.partitions(topic)
+                for edit in passed_on(partition, count):
+                    self._writer.send(topic, *edit)
+                    sent = True
+            partition.siblings = count or before
+        return sent
 
     async def _saved(self) -> None:
         if self._saving:
@@ -217,7 +244,6 @@ class Pipeline:
 
     def _count(self, batch: Labelled) -> None:
         metrics = self._metrics
-        metrics.rejected.inc(len(batch.rejections))
         if batch.outcomes:
             metrics.batch_size.observe(len(batch.outcomes))
             metrics.latency.observe(max(0, time.time() - batch.oldest))

@@ -9,8 +9,6 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from aiokafka.errors import KafkaError
-
 from physiostream.model.errors import UserError
 from physiostream.stream.kafka.topics import SETTINGS, check_topics, create_topics
 from physiostream.stream.kafka.writer import Writer
@@ -19,6 +17,7 @@ from physiostream.stream.worker.checkpointer import Checkpointer
 from physiostream.stream.worker.feedback import Router
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.health import Metrics, Progress, serve_health
+from physiostream.stream.worker.lookout import Lookout
 from physiostream.stream.worker.pipeline import Pipeline
 from physiostream.stream.worker.settings import Settings
 from physiostream.stream.worker.store import Store
@@ -53,7 +52,7 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
 
     metrics, progress = Metrics(), Progress()
     store = Store(settings.kafka, settings.stall_seconds)
-    checkpointer = Checkpointer(settings, classifier.tasks, store, embedded=embedded)
+    checkpointer = Checkpointer(settings, classifier, store, embedded=embedded)
     group = Group(settings, checkpointer.restore, embedded=embedded, fail=end)
     writer = Writer(settings.kafka, timeout=settings.stall_seconds)
     pipeline = Pipeline(
@@ -65,12 +64,13 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
         writer=writer,
         fail=end,
     )
+    lookout = Lookout(settings.kafka, group, metrics, progress, classifier.models)
     _watchdog(progress, settings.stall_seconds, stop)
 
     async def serve() -> None:
         routing = watched(asyncio.to_thread(Router(settings, classifier.tasks, stop).run))
         await pipeline.start()
-        loops = [watched(pipeline.fetch()), watched(_watch_lag(group, metrics, progress))]
+        loops = [watched(pipeline.fetch()), watched(lookout.run()), watched(lookout.topics())]
         # Stream state holds no cycles, and a full collection over it would stall every label.
         gc.collect()
         gc.freeze()
@@ -80,6 +80,7 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
         await pipeline.hand_over()
         await group.consumer.stop()
         await routing
+        await asyncio.to_thread(lookout.sign_off)
         end(None)
 
     async def give_up_leaving() -> None:
@@ -102,28 +103,6 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
             stop.set()
             for task in tasks:
                 task.cancel()
-
-
-async def _watch_lag(group: Group, metrics: Metrics, progress: Progress) -> None:
-    consumer = group.consumer
-    while True:
-        await asyncio.sleep(1)
-        partitions = dict(group.partitions)
-        if not group.ready:
-            continue
-        try:
-            async with asyncio.timeout(5):
-                ends = await consumer.end_offsets(list(partitions))
-                lags = {place: end - await consumer.position(place) for place, end in ends.items()}
-                if not partitions:
-                    await consumer.topics()
-        except (KafkaError, TimeoutError):
-            continue
-        metrics.lag.set(sum(max(0, lag) for lag in lags.values()))
-        metrics.streams.set(sum(len(partition.windower) for partition in partitions.values()))
-        progress.observe(
-            {place: p.committed for place, p in partitions.items() if lags[place] > 0 or p.changed}
-        )
 
 
 def _watchdog(progress: Progress, limit: float, stop: threading.Event) -> None:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import msgspec
@@ -88,6 +89,14 @@ class Ward:
         self._feeding.clear()
         self._threads[0].join()
 
+    @contextmanager
+    def paused(self):
+        self.stop_feeding()
+        yield
+        self._feeding.set()
+        self._threads[0] = threading.Thread(target=self._feed, daemon=True)
+        self._threads[0].start()
+
     def stop(self):
         self.stop_feeding()
         self._listening.clear()
@@ -144,6 +153,8 @@ class Ward:
                 for message in reader.poll(0.05):
                     kind = kinds[message.topic()]
                     record = msgspec.json.decode(message.value(), type=kind)
+                    if not record.stream.startswith("device-"):
+                        continue
                     if kind is Label and record.id not in self.copies[Label]:
                         track = self.arrivals[record.stream, record.task]
                         track.append((time.monotonic(), record))

@@ -31,28 +31,29 @@ class SampleRing:
         """With no `task`, as for a user's own model, the first few channels are kept as sent."""
         layout = chunk.layout
         self._task = task
-        self._intake = Intake("", chunk.recording, chunk.recording, layout)
+        self._intake = Intake("", chunk.recording, layout, next=chunk.index)
         self._restarted = restarted
         self._columns = list(range(min(len(layout.channels), MAX_CHANNELS)))
         self._factors: Floats | float = 1.0
         self.units = layout.units[:MAX_CHANNELS]
         if task:
             route = route_for(task, layout)
-            self._columns, self.units = route.columns, task.units
+            self._columns, self.units = route.columns, task.units_of(len(route.columns))
             self._factors = route.factors
         self.rate = layout.rate
         self.channels = [layout.channels[at] for at in self._columns]
         self._ring = np.empty((MAX_VALUES // len(self._columns), len(self._columns)), np.float32)
-        self._first = self._intake.next = chunk.index
+        self._first = chunk.index
         self._write(chunk)
 
     def push(self, chunk: Chunk) -> "SampleRing":
         """Return the signal that holds `chunk`: a new one after a restart or another montage."""
-        verdict, layout = self._intake.judge(chunk), self._intake.layout
-        if verdict in ("restarts", "changes rate"):
+        fit, layout = self._intake.fit(chunk, 0), self._intake.layout
+        if fit.relation in ("unlike", "clashes"):
             return SampleRing(chunk, self._task, restarted=True)
-        if chunk.index + chunk.length <= self._intake.next:
+        if fit.relation not in ("follows", "ahead"):
             return self
+        self._intake.period = fit.period
         if (chunk.layout.channels, chunk.layout.unit) != (layout.channels, layout.unit):
             return SampleRing(chunk, self._task, restarted=self._restarted)
         self._write(chunk)
@@ -65,7 +66,7 @@ class SampleRing:
 
     def shift(self, label: Label) -> float | None:
         """Seconds from the label's scale to this one; None when they cannot be lined up."""
-        if label.recording == self._intake.name and not self._restarted:
+        if label.recording == self._intake.recording and not self._restarted:
             return 0.0
         # A derived recording may begin at any index, so only the clock tells where.
         if label.time is None or self._intake.origin is None:
@@ -117,13 +118,15 @@ class SampleRing:
 
     def _write(self, chunk: Chunk) -> None:
         held_to, room = self._intake.next, len(self._ring)
-        stop, fresh = chunk.index + chunk.length, max(chunk.index, held_to)
-        self._ring[np.arange(max(held_to, chunk.index - room), fresh) % room] = np.nan
+        if (fresh := self._intake.sift(chunk)[1]) is None:
+            return
+        self._intake.extend(fresh, fresh.length)
+        stop = self._intake.next
+        self._ring[np.arange(max(held_to, fresh.index - room), fresh.index) % room] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
-            values = chunk.samples.T[fresh - chunk.index :, self._columns] * self._factors
-        self._ring[np.arange(fresh, stop) % room] = values
+            values = fresh.samples.T[:, self._columns] * self._factors
+        self._ring[np.arange(fresh.index, stop) % room] = values
         self._first = max(self._first, stop - room)
-        self._intake.note(chunk, 4 * len(chunk.layout.channels))
 
     def _at(self, indices: np.ndarray[Any, Any]) -> Floats:
         values: Floats = self._ring[indices % len(self._ring)]

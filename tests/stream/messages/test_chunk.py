@@ -128,3 +128,11 @@ def test_damaged_messages_raise_only_user_errors(encode, edits):
         windower.push("s", chunk)
     with pytest.raises(UserError):
         decode_edit(MAGIC + bytes(value))
+
+
+@pytest.mark.parametrize(("name", "meant"), [("task", "tasks"), ("Recording", "recording")])
+def test_a_misspelt_field_is_refused_and_a_senders_own_is_not(name, meant):
+    fields = {"index": 0, "rate": 100, "unit": "uV", "channels": ["C3"], "samples": [[1]]}
+    assert decode_chunk(json.dumps(fields | {"battery": 80}).encode()).length == 1
+    with pytest.raises(UserError, match=f"name it '{meant}'"):
+        decode_chunk(json.dumps(fields | {name: "seizure"}).encode())

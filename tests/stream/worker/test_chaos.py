@@ -2,7 +2,7 @@
 
 import signal
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -11,11 +11,14 @@ from physiostream.stream.client import Client
 from physiostream.stream.core import Core
 from physiostream.stream.kafka.reader import Reader
 from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.survey import survey
 from physiostream.stream.messages.chunk import decode_chunk
 from physiostream.stream.messages.edits import MAGIC, decode_edit
 from physiostream.stream.messages.records import Correction, Event, Label
-from support.admin import set_topic
+from support.admin import add_partitions, recreate, set_topic
 from support.apache import ApacheKafka
+from support.devices import FAULTS as HISTORIES
+from support.devices import Sensor, far_steps, send_compressed, zeros_backlog
 from support.processes import Worker, wait_until
 from support.signals import agree, engine
 from support.ward import PARTITIONS, Ward
@@ -26,7 +29,8 @@ class Cluster:
 
     def __init__(self, apache, rng):
         self.apache, self.kafka, self.rng = apache, Kafka(apache.address, ""), rng
-        self.workers, self.ward = [], None
+        self.workers, self.ward, self.partitions = [], None, PARTITIONS
+        self.misbehaved, self.edits, self.position = Counter(), defaultdict(list), defaultdict(int)
 
     def keep(self, count):
         """Do what a supervisor would: replace the workers that have exited."""
@@ -87,6 +91,53 @@ class Cluster:
             device.idle = not device.idle and self.rng.random() < 0.15
         return time.monotonic()
 
+    def bad_devices(self):
+        """Beside the good streams: every kind of broken history, huge steps, and a backlog."""
+        began, number = time.monotonic(), len(self.misbehaved)
+        histories = [fault(Sensor(self.rng, timed=self.rng.random() < 0.5)) for fault in HISTORIES]
+        for at, history in enumerate([*histories, far_steps(), zeros_backlog(20)], number):
+            send_compressed(self.kafka, f"bad-{at}", at % PARTITIONS, pieces := list(history))
+            self.misbehaved[f"bad-{at}"] = sum(piece.length for piece in pieces)
+        return began
+
+    def recreate_topic(self):
+        """What is deleted unread is lost, so the devices keep their samples meanwhile."""
+        with self.ward.paused():
+            self.settle(time.monotonic() + 1)
+            wait_until(lambda: not self.unreported(), what="the bad devices' counts")
+            self.read_edits("eeg")
+            recreate(self.kafka, "eeg", self.partitions)
+            return time.monotonic()
+
+    def add_partition(self):
+        self.partitions += 1
+        began, readies = time.monotonic(), [(one, one.log.count("Ready:")) for one in self.workers]
+        add_partitions(self.kafka, "eeg", self.partitions)
+        wait_until(lambda: any(one.log.count("Ready:") > count for one, count in readies))
+        return began
+
+    def unreported(self):
+        """The samples of each bad device that `recordings` does not account for."""
+        left = Counter(self.misbehaved)
+        for state in survey(self.kafka, None).recordings:
+            left[state.stream] -= state.taken + state.held + sum(state.dropped.values())
+        return {stream: left[stream] for stream in self.misbehaved if left[stream]}
+
+    def read_edits(self, topic):
+        """Note where in its recording each correction of the first streams applies."""
+        devices = [device for device in self.ward.devices[:21] if device.topic == topic]
+        with Reader(self.kafka) as reader:
+            for partition in {device.partition for device in devices}:
+                mine = {device.name for device in devices if device.partition == partition}
+                for message in reader.read(topic, partition, reader.held(topic, partition)):
+                    if (name := message.key().decode()) not in mine:
+                        continue
+                    if message.value().startswith(MAGIC):
+                        self.edits[name].append((self.position[name], decode_edit(message.value())))
+                    else:
+                        piece = decode_chunk(message.value())
+                        self.position[name] = piece.index + piece.length
+
     def settle(self, moment):
         def answered():
             if not any(one.process.poll() is None for one in self.workers):
@@ -97,6 +148,7 @@ class Cluster:
 
 
 FAULTS = ["idle", "kill", "terminate", "join", "pause", "refuse", "restart_broker"]
+FAULTS += ["bad_devices", "recreate_topic", "add_partition"]
 
 
 def correct_some(client, ward, rng):
@@ -111,26 +163,13 @@ def correct_some(client, ward, rng):
             )
 
 
-def expected_outcomes(ward):
+def expected_outcomes(cluster):
     """What the core gives with no broker: each recording whole, cut only where it was corrected."""
-    edits, position = defaultdict(list), defaultdict(int)
-    with Reader(ward.kafka) as reader:
-        for place in {(ward.kafka.topic(d.topic), d.partition) for d in ward.devices}:
-            mine = {
-                d.name
-                for d in ward.devices[:21]
-                if (ward.kafka.topic(d.topic), d.partition) == place
-            }
-            for message in reader.read(*place, reader.held(*place)):
-                if (name := message.key().decode()) in mine:
-                    if message.value().startswith(MAGIC):
-                        edits[name].append((position[name], decode_edit(message.value())))
-                    else:
-                        piece = decode_chunk(message.value())
-                        position[name] = piece.index + piece.length
-    for device in ward.devices:
+    for topic in ("eeg", "accel"):
+        cluster.read_edits(topic)
+    for device in cluster.ward.devices:
         core, at = Core([engine(task) for task in device.tasks]), 0
-        for stop, edit in [*edits[device.name], (device.sent, None)]:
+        for stop, edit in [*cluster.edits[device.name], (device.sent, None)]:
             yield from core.classifier.label(core.cut(device.piece(at, stop), device.name))
             at = stop
             if edit:
@@ -145,7 +184,7 @@ def test_no_window_is_lost_and_no_label_changes(request, tmp_path):
     plan = [str(f) for _ in range(-(-count // len(FAULTS))) for f in rng.permutation(FAULTS)][
         :count
     ]
-    with ApacheKafka(tmp_path) as apache:
+    with ApacheKafka(tmp_path, settings={"auto.create.topics.enable": "false"}) as apache:
         cluster = Cluster(apache, rng)
         ward = cluster.ward = Ward(cluster.kafka, seed)
         try:
@@ -169,7 +208,8 @@ def test_no_window_is_lost_and_no_label_changes(request, tmp_path):
             cluster.settle(time.monotonic() + 4)
             ward.stop_feeding()
             cluster.settle(time.monotonic())
-            expected = list(expected_outcomes(ward))
+            expected = list(expected_outcomes(cluster))
+            wait_until(lambda: not cluster.unreported(), what="every sample to be accounted for")
             ward.stop()
         finally:
             for one in cluster.workers:

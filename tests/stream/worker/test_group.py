@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from physiostream.stream.kafka.topics import SETTINGS, create_topics
+from physiostream.stream.labelling.classifier import Classifier
 from physiostream.stream.worker.checkpointer import Checkpointer
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.settings import Settings
@@ -28,7 +29,8 @@ def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
         pass
 
     failures = []
-    restore = Checkpointer(Settings(kafka), [], Store(kafka, 30), embedded=False).restore
     create_topics(kafka, SETTINGS, 1)
+    store = Store(kafka, 30)
+    restore = Checkpointer(Settings(kafka), Classifier([]), store, embedded=False).restore
     asyncio.run(scenario())
     assert not failures

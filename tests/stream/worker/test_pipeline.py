@@ -13,7 +13,7 @@ from physiostream.stream.labelling.classifier import Classifier
 from physiostream.stream.messages.chunk import encode_binary
 from physiostream.stream.worker.checkpoint import decode_checkpoint
 from physiostream.stream.worker.checkpointer import Checkpointer
-from physiostream.stream.worker.group import Fetched
+from physiostream.stream.worker.fetching import Fetched
 from physiostream.stream.worker.health import Metrics
 from physiostream.stream.worker.pipeline import Pipeline
 from physiostream.stream.worker.settings import Settings
@@ -58,6 +58,12 @@ class Broker:
         self.note("commit")
         self.committed = offsets[PLACE]
 
+    def partition_count(self, topic):
+        return 1
+
+    def report(self, states):
+        self.note("recordings")
+
     def load(self, *_):
         return None, [b"old"]
 
@@ -79,7 +85,10 @@ def serve(broker):
 
     async def scenario():
         settings, classifier = Settings(Kafka("127.0.0.1:1", "")), Classifier([engine("sleep")])
-        checkpointer = Checkpointer(settings, classifier.tasks, broker, embedded=False)
+        store = SimpleNamespace(partitions=lambda topic: 1)
+        for name in ("load", "report", "write", "delete", "flush"):
+            setattr(store, name, getattr(broker, name))
+        checkpointer = Checkpointer(settings, classifier, store, embedded=False)
         broker.partitions = {PLACE: checkpointer._restore(None, PLACE, None)}
         failed = asyncio.Future()
         parts = {"group": broker, "checkpointer": checkpointer, "writer": broker.writer}
@@ -100,8 +109,9 @@ def serve(broker):
 def test_labels_are_acknowledged_then_the_checkpoint_and_only_then_is_the_offset_committed():
     broker = Broker()
     assert serve(broker) is None
-    steps = [call for call in broker.calls if call not in ("history", "events", "recordings")]
-    assert steps[:6] == ["labels", "labels", "acknowledged", "checkpoint", "stored", "commit"]
+    steps = [call for call in broker.calls if call not in ("history", "events")]
+    assert steps[:3] == ["labels", "labels", "acknowledged"]
+    assert steps[3:8] == ["recordings", "stored", "checkpoint", "stored", "commit"]
     (checkpoint,) = broker.checkpoints.values()
     assert broker.committed == checkpoint.offset == 7
     assert checkpoint.labelling.tracks["bed", "default", "sleep"].context

@@ -1,5 +1,6 @@
 """Checkpoints and history, as they lie in Kafka."""
 
+import msgspec
 import pytest
 
 from physiostream.stream.kafka.reader import Reader
@@ -52,8 +53,10 @@ def test_any_window_is_found_in_a_long_history(kafka, reader):
         for name, window in [("long", step), *[("short", step)] * (step < 50), *rare]:
             entry = history.PastWindow(1, name, "sleep", window, "m", 0, b"%d" % window)
             writer.send(topic, b"s", history.encode(entry))
+    for unreadable in (b"\xc1", msgspec.msgpack.encode([2, {"later": "release"}]), None):
+        writer.send(topic, b"s", unreadable)
     writer.flush()
-    past = history.History(reader, topic, writer.partitions(topic))
+    past = history.History(reader, topic, writer.partitions(topic), "s")
     for name, window in [
         ("long", 0),
         ("long", 7777),
@@ -62,6 +65,6 @@ def test_any_window_is_found_in_a_long_history(kafka, reader):
         ("rare", 1),
         ("rare", 0),
     ]:
-        assert past.find("s", name, "sleep", window).signature == b"%d" % window
-    assert past.find("s", "long", "sleep", 20_000) is None
-    assert past.find("s", "long", "seizure", 5) is None
+        assert past.find(name, "sleep", window).signature == b"%d" % window
+    assert past.find("long", "sleep", 20_000) is None
+    assert past.find("long", "seizure", 5) is None

@@ -1,0 +1,91 @@
+"""Fetches that are bounded by their decoded size, and in which no partition starves the others."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
+
+_BYTES = 1_000_000
+_RECORDS = 2000
+# Compression hides a record's size until it is decoded, so they are decoded a few at a time.
+_STEP = 32
+
+
+@dataclass
+class Fetched:
+    generation: int
+    records: dict[TopicPartition, list[ConsumerRecord]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
+
+
+class Fetcher:
+    """Each fetch serves all partitions that are keeping up, and one of those with a backlog."""
+
+    def __init__(self, consumer: AIOKafkaConsumer, generation: Callable[[], int]) -> None:
+        self._consumer, self._generation = consumer, generation
+        self._behind: dict[TopicPartition, int] = {}
+        """Those with a backlog, in the order of their turns, and the records to take at once."""
+
+    async def __call__(self, timeout: float) -> Fetched:
+        fetched = Fetched(self._generation())
+        await self._round(fetched)
+        if not fetched.records and await self._take(fetched, [], 1, timeout):
+            await self._round(fetched)
+        return fetched
+
+    async def _round(self, fetched: Fetched) -> None:
+        consumer, behind = self._consumer, self._behind
+        if not behind:
+            await self._fill(fetched, [], _STEP)
+            return
+        turns, assigned = list(behind), consumer.assignment()
+        if others := [place for place in assigned if place not in behind]:
+            await self._fill(fetched, others, _STEP)
+        for place in turns:
+            step = behind.pop(place)
+            size = place in assigned and await self._fill(fetched, [place], step)
+            if place in consumer.assignment() and self._has_more(place, fetched):
+                behind.setdefault(place, step)
+            if size:
+                return
+
+    def _has_more(self, place: TopicPartition, fetched: Fetched) -> bool:
+        """Nothing at hand may mean that the broker is still sending it."""
+        records = fetched.records.get(place)
+        return not records or records[-1].offset + 1 < (self._consumer.highwater(place) or 0)
+
+    async def _fill(self, fetched: Fetched, places: list[TopicPartition], step: int) -> int:
+        sizes: dict[TopicPartition, int] = defaultdict(int)
+        for _ in range(_RECORDS // _STEP):
+            taken = await self._take(fetched, places, step, 0)
+            for place, size in taken.items():
+                sizes[place] += size
+            if not taken or sum(sizes.values()) >= _BYTES:
+                break
+        for place, size in sizes.items():
+            records = fetched.records.get(place)
+            if records and (2 * size >= _BYTES or 2 * len(records) >= _RECORDS):
+                self._behind[place] = min(_STEP, 1 + _BYTES * len(records) // (4 * size))
+        return sum(sizes.values())
+
+    async def _take(
+        self, fetched: Fetched, places: list[TopicPartition], count: int, timeout: float
+    ) -> dict[TopicPartition, int]:
+        """Add up to `count` records; return the bytes that each partition gave."""
+        got = await self._consumer.getmany(*places, timeout_ms=timeout * 1000, max_records=count)
+        if fetched.generation != self._generation():
+            # The partitions have been sought anew, so these records will come again.
+            fetched.generation = self._generation()
+            fetched.records.clear()
+        sizes = {}
+        for place, records in got.items():
+            size = sum([record.serialized_value_size for record in records])
+            while size > 2 * _BYTES and len(records) > 1:
+                surplus = records.pop()
+                size -= surplus.serialized_value_size
+                self._consumer.seek(place, surplus.offset)
+            fetched.records[place] += records
+            sizes[place] = max(1, size)
+        return sizes
