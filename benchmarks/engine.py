@@ -1,7 +1,6 @@
 """The engine alone: encoder, context and ANCR, beside the paper's model run as it is published.
 
-It needs only torch, NumPy, safetensors and ONNX Runtime. The input is noise,
-since no step's cost depends on the values.
+The input is noise, since no step's cost depends on the values.
 """
 
 import argparse

@@ -20,7 +20,8 @@ from support.signals import chunk, label
 
 REAL = {
     "sleep": ("sleep-edf-excerpt", "ucddb"),
-    "seizure": ("bonn", "scalp-seizures"),
+    "seizure": ("scalp-eeg:siena/", "ucddb:ucddb018"),
+    "seizure-intracranial": ("bonn",),
     "activity": ("hapt", "motionsense"),
     "activity-imu": ("hapt",),
 }

@@ -127,6 +127,8 @@ class ReadoutPlan(_Section, frozen=True):
     """How far a linear probe must prefer a window's own class for it to shape an atom."""
     balance: Share = 0.0
     """0 calibrates to the validation subjects' mix of classes, and 1 to an equal mix."""
+    least_share: Share = 0.5
+    """At least this share of each class, the clearest, gives atoms."""
     misfit_margin: Positive = 1.25
     """A window is unfamiliar at this many times the misfit that 99.9% of calibration is under."""
     alarm: str | None = None

@@ -13,6 +13,7 @@ from physiostream.model.architecture import Architecture
 
 # A lag at which every average has decayed to nothing.
 _NEVER = 1e9
+_OWN_SHARE = 0.1
 
 
 def lags(tracks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,13 +76,19 @@ class ContextLayer(nn.Module):
 
 
 class Context(nn.Module):
-    """The layers between the encoder and the embedding that ANCR sees."""
+    """The layers between the encoder and the embedding that ANCR sees.
 
-    def __init__(self, levels: int, sizes: Architecture) -> None:
+    With `scored`, they read only the last feature, the alarm's score: from the others they would
+    learn the few training patients by heart. The window's own embedding is then added faintly,
+    so that the atoms in its evidence still look like it.
+    """
+
+    def __init__(self, levels: int, sizes: Architecture, *, scored: bool = False) -> None:
         super().__init__()
-        width = sizes.context_width
-        self.norm = nn.BatchNorm1d(sizes.embedding + levels)
-        self.narrow = nn.Linear(sizes.embedding + levels, width)
+        width, self.inputs = sizes.context_width, 1 if scored else sizes.embedding + levels
+        self.scored = scored
+        self.norm = nn.BatchNorm1d(self.inputs)
+        self.narrow = nn.Linear(self.inputs, width)
         layers = [ContextLayer(width, horizons) for horizons in sizes.context]
         self.layers = nn.ModuleList(layers)
         self.sizes = [layer.size for layer in layers]
@@ -95,20 +102,32 @@ class Context(nn.Module):
         `before` has, for each window, its track's state before the batch. A track's windows come
         in time order.
         """
-        return self._advance(self.narrow(self.norm(features)), tracks, before)
+        embeddings, after = self._advance(self._read(features), tracks, before)
+        return self._finish(embeddings, features), after
 
     def along(
         self, features: Tensor, tracks: Tensor, state: Tensor, step: int
     ) -> tuple[Tensor, Tensor]:
         """Do the same for any number of windows, `step` at a time. `state` has a row a track."""
-        parts, hidden = [], self.narrow(self.norm(features))
+        parts, hidden = [], self._read(features)
         for part, own in zip(hidden.split(step), tracks.split(step), strict=True):
             embeddings, after = self._advance(part, own, state[own])
             # A track's rows all hold the same state, so their mean is that state too.
             rows = own[:, None].expand_as(after)
             state = state.scatter_reduce(0, rows, after, "mean", include_self=False)
             parts.append(embeddings)
-        return torch.cat(parts), state
+        return self._finish(torch.cat(parts), features), state
+
+    def _read(self, features: Tensor) -> Tensor:
+        hidden: Tensor = self.narrow(self.norm(features[:, -self.inputs :]))
+        return hidden
+
+    def _finish(self, embeddings: Tensor, features: Tensor) -> Tensor:
+        if not self.scored:
+            return embeddings
+        return functional.normalize(embeddings) + _OWN_SHARE * functional.normalize(
+            features[:, :-1]
+        )
 
     def _advance(self, hidden: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         between, counts, last = lags(tracks)

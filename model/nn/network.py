@@ -26,8 +26,9 @@ class Network(nn.Module):
         self.score = None
         if task.every_channel:
             self.score = nn.Sequential(nn.ReLU(), nn.Linear(sizes.embedding, 1))
-        levels = 1 if self.score else self.encoder.levels
-        self.context = Context(levels, sizes) if sizes.context else None
+        self.context = None
+        if sizes.context:
+            self.context = Context(self.encoder.levels, sizes, scored=task.every_channel)
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Network":

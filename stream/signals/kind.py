@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from physiostream.model.task import Floats, Task
 from physiostream.stream.signals.quality import Findings
+from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.simulation import Simulation
 
 
@@ -31,9 +32,9 @@ class Kind:
     units: Mapping[str, Unit]
     checks: str
     """What a task's `checks` says in order to get `inspect`, and not just the basic checks."""
-    inspect: Callable[[Floats, int, float, Task], Findings]
-    """Given (windows, channels, margin + n) samples, the margin, their rate and the task, it
-    cleans the samples in place, and returns what is wrong with each window."""
+    inspect: Callable[[Floats, Sampling, Task], Findings]
+    """Given (windows, channels, margin + n) samples, it cleans them in place, and returns what is
+    wrong with each window. For a task that reads every channel, each is a window of its own."""
     simulate: Callable[[Task], Simulation]
     channel_key: Callable[[str], str] = lambda name: "".join(words_of(name))
     """Reduces a channel's name to what it measures, so that its spellings match."""

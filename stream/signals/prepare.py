@@ -69,7 +69,7 @@ def _inspect(
         coverage[row] = _bridge(samples[row], margin)
     inspect = inspect_basic if task.checks == BASIC_CHECKS else kind_of(task).inspect
     findings: Findings = [("gap", coverage < MIN_COVERAGE - 1e-9)]
-    findings += inspect(samples, margin, sampling.rate, task)
+    findings += inspect(samples, sampling, task)
     faults = np.zeros(len(samples), np.intp)
     for status, mask in reversed(findings):
         faults[mask] = _PLACES[status]

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
 from physiostream.stream.messages.records import Status
+from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.spectrum import Spectrum
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -20,10 +21,10 @@ _CHANCE = 19.0
 _SLIGHT_TILT = 0.04
 
 
-def inspect_basic(samples: Floats, margin: int, rate: float, task: Task) -> Findings:
+def inspect_basic(samples: Floats, sampling: Sampling, task: Task) -> Findings:
     """`Kind.inspect` for a task that asks for no more than `check_basic`."""
-    findings = check_basic(samples[..., margin:])
-    remove_offset(samples, margin, task)
+    findings = check_basic(samples[..., sampling.margin :])
+    remove_offset(samples, sampling.margin, task)
     return findings
 
 

@@ -1,11 +1,12 @@
 """A worker's life: check the topics, run until told to stop or stuck, and leave cleanly."""
 
 import asyncio
+import faulthandler
 import gc
 import logging
 import os
 import threading
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -108,10 +109,21 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
 def _watchdog(progress: Progress, limit: float, stop: threading.Event) -> None:
     """End a stuck process from a thread: the event loop may be what is stuck."""
 
+    loop = asyncio.get_running_loop()
+
     def watch() -> None:
         while not stop.wait(0.5):
             if progress.stalled_seconds() > limit:
                 log.error("physiostream: no progress for %g s; is the broker reachable?", limit)
+                for task in asyncio.all_tasks(loop):
+                    log.error("  waiting in %s", " > ".join(_awaited(task.get_coro())))
+                faulthandler.dump_traceback()
                 os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _awaited(coroutine: Any) -> Iterator[str]:
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield f"{frame.f_code.co_qualname}:{frame.f_lineno}"
+        coroutine = coroutine.cr_await

@@ -33,7 +33,7 @@ _MISFIT_QUANTILE = 0.999
 def clear_cases(
     embeddings: Floats, labels: Places, plan: ReadoutPlan, rng: np.random.Generator
 ) -> NDArray[np.bool_]:
-    """Return which windows a linear probe gives their own class clearly; half a class at least.
+    """Return which windows a linear probe gives their own class clearly, or most clearly.
 
     Where classes overlap, atoms of both would share a query between them at random.
     """
@@ -45,8 +45,8 @@ def clear_cases(
     probe = LogisticRegression(C=3, max_iter=500).fit(embeddings[some], labels[some], weights)
     shares, own = probe.predict_proba(embeddings), labels[:, None] == np.arange(len(counts))
     margins = shares[own] - np.where(own, 0, shares).max(1)
-    medians = np.array([np.median(margins[members]) for members in own.T])
-    return np.asarray(margins >= np.minimum(medians, plan.margin)[labels])
+    least = np.array([np.quantile(margins[members], 1 - plan.least_share) for members in own.T])
+    return np.asarray(margins >= np.minimum(least, plan.margin)[labels])
 
 
 def build_dictionary(

@@ -14,6 +14,7 @@ from physiostream.stream.signals.quality import (
     remove_offset,
     white,
 )
+from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.simulation import (
     Simulation,
     Wave,
@@ -69,7 +70,8 @@ def _channel_key(name: str) -> str:
     return bare
 
 
-def _inspect(samples: Floats, margin: int, rate: float, task: Task) -> Findings:
+def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Findings:
+    margin, rate = sampling.margin, sampling.rate
     window = samples[..., margin:]
     # A seizure can drive an amplifier to its limits for much of a few seconds, and still be seen.
     basic = check_basic(window, railed_share=0.5 if task.every_channel else 0.1)
@@ -79,6 +81,11 @@ def _inspect(samples: Floats, margin: int, rate: float, task: Task) -> Findings:
     if had_hum.any():
         spectrum = Spectrum(window, rate)
     hum_alone, *others = _check(window, spectrum, had_hum)
+    if task.every_channel:
+        square = _square(window[:, 0, :: max(1, int(rate / 100))]).reshape(-1, sampling.channels)
+        # On most of many channels it is on all, also where the EEG hides it.
+        square |= (square.sum(1) > 1 + sampling.channels / 2)[:, None]
+        others.append(("unfamiliar", square.ravel()))
     # A pure tone sits at its own extremes, and is not to be called clipped for that.
     return [hum_alone, *basic, *others]
 
@@ -112,6 +119,20 @@ def _check(samples: Floats, spectrum: Spectrum, had_hum: Mask) -> Findings:
             ("unfamiliar", _pulsed(samples[..., :: max(1, round(spectrum.rate / 100))]))
         )
     return findings
+
+
+def _square(rows: Floats) -> Mask:
+    """Sharp steps that come again upside down a second or more later, to the sample."""
+    steps, count = rows[:, 2:] - rows[:, :-2], rows.shape[1] - 2
+    steps /= np.abs(steps).max(1, keepdims=True) + 1e-9
+    powers = steps * steps
+    # The kurtosis of a smooth rhythm's steps is 1.5.
+    sharp = count * np.vecdot(powers, powers) > 2.2 * np.square(powers.sum(1))
+    size = 1 << (3 * count // 2).bit_length()
+    echoes = np.fft.irfft(np.square(np.abs(np.fft.rfft(np.abs(steps) * steps, size))))
+    lags = np.arange(count // 4, count // 2)
+    inverted = (echoes[:, lags] / (1 - lags / count)).min(1) < -0.5 * echoes[:, 0]
+    return np.asarray(sharp & inverted)
 
 
 def _pulsed(samples: Floats) -> Mask:

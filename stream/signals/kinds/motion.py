@@ -14,6 +14,7 @@ from physiostream.stream.signals.quality import (
     stalled,
     white,
 )
+from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.simulation import (
     Simulation,
     Wave,
@@ -55,9 +56,9 @@ def _channel_key(name: str) -> str:
     return "".join(words)
 
 
-def _inspect(samples: Floats, margin: int, rate: float, task: Task) -> Findings:
-    findings = _check(samples[..., margin:], rate)
-    remove_offset(samples, margin, task)
+def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Findings:
+    findings = _check(samples[..., sampling.margin :], sampling.rate)
+    remove_offset(samples, sampling.margin, task)
     return findings
 
 

@@ -25,7 +25,7 @@ KIND = Kind(
     default_task="breathing",
     units={"l/s": Unit("flow", 1), "l/min": Unit("flow", 1 / 60)},
     checks="tidal",
-    inspect=lambda samples, margin, rate, task: [("clipped", np.abs(samples).max((1, 2)) > 50)],
+    inspect=lambda samples, sampling, task: [("clipped", np.abs(samples).max((1, 2)) > 50)],
     simulate=lambda task: Simulation(
         rate=25, channels=("nose",), units=("l/s",), scene_seconds=8, scene=scene
     ),
