@@ -26,7 +26,7 @@ Relation: TypeAlias = Literal["follows", "ahead", "fills", "repeats", "behind", 
 it differs; `clashes` with the latest samples; or is `unlike` the recording in another way."""
 
 
-class Fit(NamedTuple):
+class Match(NamedTuple):
     intake: "Intake"
     relation: Relation
     distance: int
@@ -96,13 +96,13 @@ class Intake(msgspec.Struct, gc=False):
         if samples:
             self.dropped[loss] = self.dropped.get(loss, 0) + samples
 
-    def fit(self, chunk: Chunk, reach: int, *, new: bool = False) -> Fit:
+    def fit(self, chunk: Chunk, reach: int, *, new: bool = False) -> Match:
         """A late chunk may begin up to `reach` samples before the open windows, and still fill.
 
         `new` says that it is known to be no repeat.
         """
         if not same_rate(chunk.layout.rate, self.layout.rate):
-            return Fit(self, "unlike", 0, None)
+            return Match(self, "unlike", 0, None)
         fit = self._fit(self._unwrapped(chunk, self.period), reach, self.period)
         if fit.relation in ("unlike", "clashes") or (
             fit.relation == "behind" and (new or fit.unseen)
@@ -172,13 +172,13 @@ class Intake(msgspec.Struct, gc=False):
         fed = (track for track in self.tracks.values() if self.base + track.next == self.next)
         return self.base + min((track.begins for track in fed), default=0)
 
-    def _fit(self, chunk: Chunk, reach: int, period: int) -> Fit:
+    def _fit(self, chunk: Chunk, reach: int, period: int) -> Match:
         index, stop, rate = chunk.index, chunk.index + chunk.length, self.layout.rate
         elapsed, error = 0.0, None
         if chunk.time is not None and self.last_time is not None:
             elapsed = chunk.time - self.last_time
             error = elapsed - (index - self.last_index) / rate
-        fit = Fit(self, "follows", abs(index - self.next), error, 0, period)
+        fit = Match(self, "follows", abs(index - self.next), error, 0, period)
         if index >= self.next:
             return fit._replace(relation="ahead") if fit.distance else fit
         likeness, same_tail = compare(self.marks, chunk, self.next), self._same_tail(chunk)

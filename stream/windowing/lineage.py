@@ -11,7 +11,7 @@ import msgspec
 from physiostream.model.errors import UserError
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.windowing import notices
-from physiostream.stream.windowing.intake import PROOF, Fit, Intake
+from physiostream.stream.windowing.intake import PROOF, Intake, Match
 from physiostream.stream.windowing.routes import same_rate
 
 News: TypeAlias = list[notices.Notice | Intake]
@@ -112,7 +112,9 @@ class Lineage(msgspec.Struct, gc=False):
         if stray:
             self._count(stray, after, news)
 
-    def _choose(self, chunk: Chunk, fits: list[Fit], like: list[Fit], window: int) -> Fit | None:
+    def _choose(
+        self, chunk: Chunk, fits: list[Match], like: list[Match], window: int
+    ) -> Match | None:
         stray, latest = self.stray, fits[0]
         options = [
             fit
@@ -180,7 +182,7 @@ class Lineage(msgspec.Struct, gc=False):
         self.intakes.insert(0, intake)
         return stray.chunks
 
-    def _give(self, fit: Fit, chunks: list[Chunk], news: News) -> list[Chunk]:
+    def _give(self, fit: Match, chunks: list[Chunk], news: News) -> list[Chunk]:
         intake = fit.intake
         if intake.superseded and fit.relation == "follows" and chunks[0].data:
             intake.superseded = False
@@ -200,7 +202,7 @@ class Lineage(msgspec.Struct, gc=False):
             news.append(notices.misfit(stray.intake, after, rest))
 
 
-def _preference(fit: Fit) -> tuple[bool, int, int]:
+def _preference(fit: Match) -> tuple[bool, int, int]:
     doubtful = fit.relation == "behind" and fit.intake.superseded
     return (
         fit.off_clock,
@@ -209,7 +211,7 @@ def _preference(fit: Fit) -> tuple[bool, int, int]:
     )
 
 
-def _jump_seconds(fit: Fit) -> float:
+def _jump_seconds(fit: Match) -> float:
     """How far a chunk is ahead, less what its `time` accounts for."""
     if fit.relation != "ahead":
         return 0
@@ -217,6 +219,6 @@ def _jump_seconds(fit: Fit) -> float:
     return seconds if fit.clock_error is None else max(0, min(seconds, -fit.clock_error))
 
 
-def _ends(fit: Fit, chunk: Chunk) -> bool:
+def _ends(fit: Match, chunk: Chunk) -> bool:
     """Whether a chunk repeats an open recording's last samples, and now ends it."""
     return chunk.end and fit.distance == chunk.length and fit.intake.phase == "open"

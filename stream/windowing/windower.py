@@ -35,7 +35,7 @@ class WindowingState:
     next_sweep: float = 0.0
 
 
-class _Feed(msgspec.Struct, gc=False):
+class _Flow(msgspec.Struct, gc=False):
     """An open recording, with what each of its chunks needs at hand."""
 
     intake: Intake
@@ -59,7 +59,7 @@ class Windower:
         self._streams: dict[str, dict[str, Lineage]] = {}
         self._open = {(each.stream, each.name): each for each in state.open}
         self._closed = OrderedDict(((each.stream, each.name), each) for each in state.closed)
-        self._feeds: dict[tuple[str, str], _Feed] = {}
+        self._flows: dict[tuple[str, str], _Flow] = {}
         """The recordings whose next chunk needs no judging if it follows the last."""
         self._next_sweep = state.next_sweep
         self._output: list[Window | TrackEnd] = []
@@ -92,10 +92,10 @@ class Windower:
         """Cut the windows that a chunk completes. One that raises `UserError` adds no sample."""
         if now >= self._next_sweep:
             self.sweep(now)
-        feed = self._feeds.get((stream, chunk.recording))
+        flow = self._flows.get((stream, chunk.recording))
         if (
-            feed is None
-            or chunk.index != (intake := feed.intake).next
+            flow is None
+            or chunk.index != (intake := flow.intake).next
             or (chunk.layout is not intake.layout and chunk.layout != intake.layout)
             or now - intake.seen > self._limits.idle_seconds
             or chunk.end
@@ -103,7 +103,7 @@ class Windower:
             self._admit(stream, chunk, now, offset)
         else:
             intake.seen = now
-            self._extend(feed, chunk)
+            self._extend(flow, chunk)
 
     def sweep(self, now: float) -> None:
         """Close what has been silent for too long. A later chunk would do the same for its own."""
@@ -118,14 +118,14 @@ class Windower:
             self._close_all(lineage)
             self._drop(lineage)
 
-    def _extend(self, feed: _Feed, chunk: Chunk) -> None:
-        if shown := feed.intake.extend(chunk, len(chunk.data) // feed.width):
-            self._news.append(notices.wrong_rate(feed.intake, shown))
-        self._cut(feed, chunk)
+    def _extend(self, flow: _Flow, chunk: Chunk) -> None:
+        if shown := flow.intake.extend(chunk, len(chunk.data) // flow.width):
+            self._news.append(notices.wrong_rate(flow.intake, shown))
+        self._cut(flow, chunk)
 
-    def _cut(self, feed: _Feed, chunk: Chunk) -> None:
-        intake = feed.intake
-        for route, track in feed.tracks:
+    def _cut(self, flow: _Flow, chunk: Chunk) -> None:
+        intake = flow.intake
+        for route, track in flow.tracks:
             taken = chunk.data if route.as_sent else route.take(chunk)
             for span in track.push(route.grid, taken, chunk.index - intake.base):
                 self._output.append(
@@ -148,7 +148,7 @@ class Windower:
             self._close_all(crowded)
         self._streams.setdefault(stream, {})[lineage.name] = self._open[key] = lineage
         self._closed.pop(key, None)
-        self._feeds.pop(key, None)
+        self._flows.pop(key, None)
         blank = Intake(
             *key, chunk.layout, began=chunk.time, offset=offset, first_seen=now, seen=now
         )
@@ -172,17 +172,17 @@ class Windower:
         routes = self._routes(layout)
         intake.layout, intake.seen, intake.phase = layout, now, "open"
         tracks = tuple((route, self._track(intake, route)) for route in routes)
-        feed = _Feed(intake, 4 * len(layout.channels), tracks)
+        flow = _Flow(intake, 4 * len(layout.channels), tracks)
         for fill in fills:
-            self._cut(feed, fill)
+            self._cut(flow, fill)
         if rest:
-            self._extend(feed, rest)
+            self._extend(flow, rest)
         if late := intake.dropped.get("late", 0) - was_late:
             self._news.append(notices.late(intake, late))
         if rest and rest.end:
             self._close(intake, "ended")
         elif not (lineage.stray or intake.superseded):
-            self._feeds[lineage.stream, lineage.name] = feed
+            self._flows[lineage.stream, lineage.name] = flow
 
     def _track(self, intake: Intake, route: Route) -> Track:
         """No window may mix the samples of different channels."""
@@ -225,7 +225,7 @@ class Windower:
         """Move a lineage among the closed ones, if nothing of it is open."""
         key = lineage.stream, lineage.name
         if lineage.intakes[0].phase != "open":
-            self._feeds.pop(key, None)
+            self._flows.pop(key, None)
         if lineage.is_open or not self._open.pop(key, None):
             return
         self._quota.release(lineage)

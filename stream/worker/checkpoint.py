@@ -39,11 +39,11 @@ class Checkpoint:
     siblings: int = 0
 
 
-class _Row(msgspec.Struct, array_like=True, gc=False):
+class _SavedArray(msgspec.Struct, array_like=True, gc=False):
     pass
 
 
-class _SavedTrack(_Row):
+class _SavedTrack(_SavedArray):
     channels: tuple[str, ...]
     shape: tuple[float, int, int]
     window: int
@@ -56,7 +56,7 @@ class _SavedTrack(_Row):
     unfinished: int
 
 
-class _SavedIntake(_Row):
+class _SavedIntake(_SavedArray):
     stream: str
     recording: str
     layout: Layout
@@ -81,7 +81,7 @@ class _SavedIntake(_Row):
     tracks: dict[str, _SavedTrack]
 
 
-class _SavedChunk(_Row):
+class _SavedChunk(_SavedArray):
     layout: Layout
     data: bytes
     index: int
@@ -90,7 +90,7 @@ class _SavedChunk(_Row):
     end: bool
 
 
-class _SavedStray(_Row):
+class _SavedStray(_SavedArray):
     intake: _SavedIntake
     like: list[str]
     chunks: list[_SavedChunk]
@@ -101,7 +101,7 @@ class _SavedStray(_Row):
     passed: int
 
 
-class _SavedLineage(_Row):
+class _SavedLineage(_SavedArray):
     stream: str
     name: str
     intakes: list[_SavedIntake]
@@ -110,7 +110,7 @@ class _SavedLineage(_Row):
     weight: int
 
 
-class _SavedTrackState(_Row):
+class _SavedTrackState(_SavedArray):
     key: tuple[str, str, str]
     model: str
     context: bytes
@@ -120,14 +120,14 @@ class _SavedTrackState(_Row):
     since: float
 
 
-class _SavedCorrections(_Row):
+class _SavedCorrections(_SavedArray):
     stream: str
     task: str
     revision: str
     atoms: tuple[PersonalAtom, ...]
 
 
-class _SavedAccount(_Row):
+class _SavedAccount(_SavedArray):
     last: Rejection
     count: int
     refused: int

@@ -77,7 +77,8 @@ class SampleRing:
         """Samples between two times. Thinning keeps the extremes, so no spike is lost."""
         first = round((start + shift) * self.rate)
         count = min(round((end - start) * self.rate), len(self._ring))
-        size = math.ceil(2 * count / TRACE_POINTS) if count > TRACE_POINTS else 1
+        points = TRACE_POINTS * MAX_CHANNELS // max(MAX_CHANNELS, len(self.channels))
+        size = math.ceil(2 * count / points) if count > points else 1
         values = self._at(np.arange(first, first + count // size * size))
         if size > 1:
             buckets = values.reshape(-1, size, len(self.channels))

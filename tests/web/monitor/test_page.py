@@ -187,3 +187,13 @@ def test_token_is_asked_for_or_taken_from_the_address(kafka, page, publisher):
         page.goto(f"{url}#token={token}")
         expect(page.get_by_text("bed-1")).to_be_visible()
         assert token not in page.url
+
+
+def test_a_seizure_shows_every_channel_and_names_those_that_have_it(page, publisher, url):
+    names = [f"E{number}" for number in range(40)]
+    publisher.put("eeg", "bed-1", eeg([tone(3, 10)] * 40, channels=names, tasks=["seizure"]))
+    publisher.labels([label(state="seizure", task="seizure", channels=["E3", "E1"])])
+    page.goto(url + "#stream=bed-1&task=seizure")
+    expect(page.locator("#window-facts")).to_contain_text("seen on E3, E1")
+    expect(page.locator("#trace-legend")).to_contain_text("apart")
+    wait_for_ink(page, "trace")

@@ -51,13 +51,15 @@ function describe(label, stale) {
   byId("evidence").replaceChildren(...(labelled ? evidence(label) : []));
 }
 
-function facts({ start, end, time, coverage }) {
+function facts({ start, end, time, coverage, channels, dropped }) {
   const decimals = Number.isInteger(start) && Number.isInteger(end) ? 0 : 1;
   const format = { dateStyle: "medium", timeStyle: "medium" };
   return [
     `${elapsed(start, decimals)} – ${elapsed(end, decimals)}`,
     time !== null && new Date(1000 * time).toLocaleString(undefined, format),
     coverage < 1 && `${Math.floor(100 * coverage)}% of samples`,
+    channels && `seen on ${channels.slice(0, 6).join(", ")}`,
+    dropped && `${Object.keys(dropped).length} of the channels left out`,
   ].filter(Boolean).join(" · ");
 }
 
