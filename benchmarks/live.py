@@ -7,7 +7,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import psutil
@@ -15,13 +17,15 @@ from load import Load, fill, stream_live
 from table import Row, row
 
 from physiostream.stream.client import Client
+from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.reader import Reader
 from physiostream.stream.kafka.settings import NO_SECURITY, Kafka
 from physiostream.stream.kafka.topics import PARTITIONS, SETTINGS, create_topics
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.messages.chunk import encode_binary
 from physiostream.stream.messages.records import Correction
-from support.processes import COMMAND, kafka_options, wait_until, worker
+from support.devices import far_steps, send_compressed, zeros_backlog
+from support.processes import COMMAND, kafka_options, take, wait_until, worker
 from support.signals import chunk, chunks, simulated
 
 PEERS = Path(__file__).parent / "peers"
@@ -189,6 +193,50 @@ def hard_cases(broker: str, _: float) -> Iterator[Row]:
     }
     for name, (load, rounds) in cases.items():
         yield row(f"sleep, catching up, {name}", "streams/core", catch_up(broker, load, rounds))
+    beds = catch_up(broker, Load("seizure", 200, rate=256), 40)
+    yield row("seizure, 8 channels at 256 Hz, catching up", "streams/core", beds)
+
+
+def neighbours(broker: str, _: float) -> Iterator[Row]:
+    """A good stream sends a window every 50 ms, while another partition's stream misbehaves."""
+    floods = {
+        "2,000 chunks that step by a million": (far_steps, 2000),
+        "two hours of zeros on 240 channels, in zstd": (partial(zeros_backlog, 7200), 1800),
+    }
+    window = simulated("sleep", 30)
+    for name, (flood, count) in floods.items():
+        kafka, waits, sizes = fresh(broker), [], []
+        with worker(kafka) as running, Client(kafka) as client:
+            labels, process = client.labels("good"), psutil.Process(running.process.pid)
+            idle = process.memory_info().rss
+            elsewhere = (murmur2_partition(b"good", PARTITIONS) + 1) % PARTITIONS
+            sender = Thread(target=send_compressed, args=(kafka, "bad", elsewhere, flood()))
+            while running.metric("physiostream_chunks_total") < count + len(waits):
+                began = time.monotonic()
+                client.send("good", chunk("sleep", window, 3000 * len(waits)))
+                take(labels, 1)
+                waits.append(time.monotonic() - began)
+                sizes.append(process.memory_info().rss - idle)
+                if len(waits) == 1:
+                    sender.start()
+                time.sleep(0.05)
+        yield row(f"beside {name}", "longest wait, s", max(waits[1:]), target="< 1")
+        yield row(f"beside {name}", "MB of growth", max(sizes) / 1e6, target="< 200")
+    kafka = fresh(broker)
+    with worker(kafka), Client(kafka) as client:
+        client.send("good", chunk("sleep", window))
+        take(client.labels(from_beginning=True), 1)
+        mate = next(
+            name
+            for name in (f"bad-{n}".encode() for n in range(999))
+            if murmur2_partition(name, PARTITIONS) == murmur2_partition(b"good", PARTITIONS)
+        )
+        client.correct("good", Correction("sleep", "default", 0, "W"), wait=60)
+        for number in range(300):
+            client.correct(mate.decode(), Correction("sleep", "unknown", number, "W"))
+        began = time.monotonic()
+        client.correct("good", Correction("sleep", "default", 0, "N1"), wait=60)
+        yield row("a correction behind 300 for unknown windows", "s", time.monotonic() - began)
 
 
 def idle_latency(broker: str, _: float) -> Iterator[Row]:

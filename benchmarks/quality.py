@@ -20,7 +20,7 @@ from support.signals import chunk, label
 
 REAL = {
     "sleep": ("sleep-edf-excerpt", "ucddb"),
-    "seizure": ("scalp-eeg:siena/", "ucddb:ucddb018"),
+    "seizure": ("scalp-eeg",),
     "seizure-intracranial": ("bonn",),
     "activity": ("hapt", "motionsense"),
     "activity-imu": ("hapt",),

@@ -22,6 +22,7 @@ PARTS = {
     "sustained": live.sustained,
     "idle": live.idle_latency,
     "hard": live.hard_cases,
+    "neighbours": live.neighbours,
     "memory": live.memory,
     "churn": live.churn,
     "night": offline.night,

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from msgspec.structs import replace
-from scipy.signal import lfilter
 
 from physiostream.model.bundle import Bundle, load_bundle
 from physiostream.model.engine import Engine
@@ -35,6 +34,7 @@ from physiostream.training.data.listing import Listed, list_recordings
 from physiostream.training.jobs import fold_bundles
 from physiostream.training.recipe import load_recipe
 
+BASELINE = "line length"
 ONSETS = "scalp-eeg:chbmit-2ch/"
 VIEWS = {"every channel": 0, "one temporal channel": 1, "two channels": 2}
 
@@ -54,7 +54,7 @@ class Trial:
     def score(self, task: Task, method: str | float, threshold: float = 0) -> EventScore:
         bouts = Bouts(task)
         for label, margin in zip(self.labels, self.margins[method].tolist(), strict=True):
-            label.label = label.label and task.classes[margin <= threshold]
+            label.label = label.label and task.classes[int(margin <= threshold)]
             bouts.add(label)
         after = self.entry.data.aftermath
         return score_events(task, self.truth, bouts.finish(), self.seconds, aftermath=after)
@@ -70,14 +70,12 @@ def narrowed(task: Task, chunks: list[Chunk], count: int) -> list[Chunk]:
     return [replace(each, layout=few, data=each.samples[rows].tobytes("F")) for each in chunks]
 
 
-def line_lengths(task: Task, chunks: list[Chunk], labels: list[Label]) -> dict[str, np.ndarray]:
-    """The largest over the channels, in log units: as it is, and against the last two minutes."""
+def line_lengths(task: Task, chunks: list[Chunk], labels: list[Label]) -> np.ndarray:
+    """The log of the largest over the channels, in the windows that the model is served."""
     cut = cut_windows(task, chunks)
-    logs = np.log(np.abs(np.diff(cut.samples)).mean(2) + 0.1)
-    recent = [1], [1, 1 / 120 - 1]
-    usual = lfilter(*recent, logs, axis=0) / lfilter(*recent, np.ones_like(logs), axis=0)
-    rows = np.searchsorted(cut.numbers, [one.window for one in labels]).clip(max=len(logs) - 1)
-    return {"line length": logs.max(1)[rows], "relative line length": (logs - usual).max(1)[rows]}
+    logs = np.log(np.abs(np.diff(cut.samples)).mean(2).max(1) + 0.1)
+    rows = np.searchsorted(cut.numbers, [one.window for one in labels])
+    return logs[rows.clip(max=len(logs) - 1)]
 
 
 def after_background(engine: Engine) -> bytes:
@@ -107,7 +105,8 @@ def trials(fold: int, bundle: Bundle, entries: list[Listed]) -> Iterator[tuple[s
                 shares = np.array([(one.probabilities or {}).get(task.alarm, 0) for one in labels])
                 odds = np.log((shares + 1e-7) / (1 - shares + 1e-7)) - calibration.bias[0]
                 margins = {a_day: odds + bias for a_day, bias in calibration.alarm_curve}
-                done[key] = labels, margins | (line_lengths(task, chunks, labels) if labels else {})
+                margins[BASELINE] = line_lengths(task, chunks, labels) if labels else odds
+                done[key] = labels, margins
             if done[key][0]:
                 yield view, Trial(fold, entry, entry.intervals(part), part.seconds, *done[key])
 
@@ -160,8 +159,7 @@ def report(task: Task, view: str, some: list[Trial]) -> None:
         if not VIEWS[view] or math.log2(a_day) in (0, 4):
             show(f"--false-alarms {a_day:g}", found := figures(task, some, a_day))
         if math.log2(a_day) in (0, 4):
-            for method in ("line length", "relative line length"):
-                show(f"  {method}", at_equal_alarms(task, some, method, found["background_alarms"]))
+            show(f"  {BASELINE}", at_equal_alarms(task, some, BASELINE, found["background_alarms"]))
     groups = defaultdict(list)
     for each in () if VIEWS[view] else some:
         groups[f"fold {each.fold}"].append(each)

@@ -64,8 +64,8 @@ def open_recordings(
             f"The data sets are {', '.join(datasets.DATASETS)}"
         )
     files = [file for place in places for file in _files(place)]
-    if selector.endswith("/"):
-        files, selector = [file for file in files if folder_of(file).name == selector[:-1]], ""
+    if all(each.endswith("/") for each in selector.split(",")):
+        files, selector = [f for f in files if f"{folder_of(f).name}/" in selector.split(",")], ""
     found = _recordings(files, choice)
     matches = datasets.matcher(selector)
     if chosen := [recording for recording in found if matches(recording.name) or not selector]:

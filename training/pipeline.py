@@ -12,6 +12,7 @@ from torch import Tensor
 
 from physiostream.model.bundle import Bundle, Calibration, Dictionary
 from physiostream.model.errors import UserError
+from physiostream.model.nn.context import Context
 from physiostream.model.nn.export import export_graphs
 from physiostream.model.nn.network import Network
 from physiostream.training.data.corpus import UNLABELLED, Corpus
@@ -63,7 +64,7 @@ def train(
     count_labels(recipe, corpus, rows, held)
     torch.manual_seed(recipe.seed)
     features = streams.encode(network, corpus, rows, recipe, run.device)
-    if network.context:
+    if isinstance(network.context, Context):
         streams.tune_context(run, network, corpus, features, recipe)
     embeddings = streams.embed(network, corpus, features, run.device)
     dictionary = _dictionary(recipe, corpus, rows, embeddings)

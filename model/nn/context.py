@@ -5,6 +5,8 @@ the sleep so far and pass over hours of wake. The recurrence is linear, so for a
 a batch it is one matrix product, with no step that depends on a value.
 """
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -13,7 +15,9 @@ from physiostream.model.architecture import Architecture
 
 # A lag at which every average has decayed to nothing.
 _NEVER = 1e9
-_OWN_SHARE = 0.1
+# In log-odds: the alarm's score for plain background, and how far above that a plain alarm lies.
+_CALM, _SPAN = -3.0, 7.0
+_OWN_SHARE = 0.03
 
 
 def lags(tracks: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -75,26 +79,8 @@ class ContextLayer(nn.Module):
         return features + self.mix(seen), sums.flatten(1)
 
 
-class Context(nn.Module):
-    """The layers between the encoder and the embedding that ANCR sees.
-
-    With `scored`, they read only the last feature, the alarm's score: from the others they would
-    learn the few training patients by heart. The window's own embedding is then added faintly,
-    so that the atoms in its evidence still look like it.
-    """
-
-    def __init__(self, levels: int, sizes: Architecture, *, scored: bool = False) -> None:
-        super().__init__()
-        width, self.inputs = sizes.context_width, 1 if scored else sizes.embedding + levels
-        self.scored = scored
-        self.norm = nn.BatchNorm1d(self.inputs)
-        self.narrow = nn.Linear(self.inputs, width)
-        layers = [ContextLayer(width, horizons) for horizons in sizes.context]
-        self.layers = nn.ModuleList(layers)
-        self.sizes = [layer.size for layer in layers]
-        self.widen = nn.Sequential(
-            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, sizes.embedding)
-        )
+class Causal(nn.Module):
+    """What lies between the encoder and the embedding that ANCR sees."""
 
     def forward(self, features: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         """Return the embeddings, and for each window its track's state after the whole batch.
@@ -102,8 +88,7 @@ class Context(nn.Module):
         `before` has, for each window, its track's state before the batch. A track's windows come
         in time order.
         """
-        embeddings, after = self._advance(self._read(features), tracks, before)
-        return self._finish(embeddings, features), after
+        return self._advance(self._read(features), tracks, before)
 
     def along(
         self, features: Tensor, tracks: Tensor, state: Tensor, step: int
@@ -116,18 +101,31 @@ class Context(nn.Module):
             rows = own[:, None].expand_as(after)
             state = state.scatter_reduce(0, rows, after, "mean", include_self=False)
             parts.append(embeddings)
-        return self._finish(torch.cat(parts), features), state
+        return torch.cat(parts), state
 
     def _read(self, features: Tensor) -> Tensor:
-        hidden: Tensor = self.narrow(self.norm(features[:, -self.inputs :]))
-        return hidden
+        return features
 
-    def _finish(self, embeddings: Tensor, features: Tensor) -> Tensor:
-        if not self.scored:
-            return embeddings
-        return functional.normalize(embeddings) + _OWN_SHARE * functional.normalize(
-            features[:, :-1]
+    def _advance(self, hidden: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        raise NotImplementedError
+
+
+class Context(Causal):
+    def __init__(self, levels: int, sizes: Architecture) -> None:
+        super().__init__()
+        width = sizes.context_width
+        self.norm = nn.BatchNorm1d(sizes.embedding + levels)
+        self.narrow = nn.Linear(sizes.embedding + levels, width)
+        layers = [ContextLayer(width, horizons) for horizons in sizes.context]
+        self.layers = nn.ModuleList(layers)
+        self.sizes = [layer.size for layer in layers]
+        self.widen = nn.Sequential(
+            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, sizes.embedding)
         )
+
+    def _read(self, features: Tensor) -> Tensor:
+        hidden: Tensor = self.narrow(self.norm(features))
+        return hidden
 
     def _advance(self, hidden: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
         between, counts, last = lags(tracks)
@@ -136,3 +134,30 @@ class Context(nn.Module):
             hidden, sums = layer(hidden, own, between, counts)
             after.append(sums)
         return self.widen(hidden), torch.cat(after, 1).index_select(0, last)
+
+
+class Trend(Causal):
+    """Turns the embedding by the recent mean of the last feature, which is the alarm's score.
+
+    It learns nothing: trained layers come to know the few patients by heart, and alarm early in a
+    stream. The window's own embedding is added faintly, so that its evidence looks like it.
+    """
+
+    decay: Tensor
+
+    def __init__(self, sizes: Architecture) -> None:
+        super().__init__()
+        horizons = torch.tensor([horizon for layer in sizes.context for horizon in layer])
+        self.shape = (len(horizons), sizes.context_width + 1)
+        self.register_buffer("decay", 1 - 1 / horizons[:, None], persistent=False)
+
+    def _advance(self, hidden: Tensor, tracks: Tensor, before: Tensor) -> tuple[Tensor, Tensor]:
+        between, counts, last = lags(tracks)
+        rise = (hidden[:, -1:, None] - _CALM) / _SPAN
+        # A window that overflowed counts as calm, so that it spoils no other track.
+        terms = torch.where(rise > 0, rise.clamp(max=2), 0.0) * (1 - self.decay)
+        sums = decayed_sums(terms, self.decay, before.unflatten(1, self.shape), between, counts)
+        angle = sums.flatten(1).mean(1, keepdim=True).clamp(max=1.3) * math.pi / 2
+        turned = functional.pad(torch.cat([angle.cos(), angle.sin()], 1), (0, hidden.shape[1] - 3))
+        own = _OWN_SHARE * functional.normalize(hidden[:, :-1])
+        return turned + own, sums.flatten(1).index_select(0, last)

@@ -12,7 +12,7 @@ from torch.nn import functional
 from physiostream.model.architecture import Architecture
 from physiostream.model.arrays import ArrayLibrary
 from physiostream.model.bundle import Bundle
-from physiostream.model.nn.context import Context
+from physiostream.model.nn.context import Causal, Context, Trend
 from physiostream.model.nn.encoder import Encoder
 from physiostream.model.pooling import pooled_features
 from physiostream.model.task import Task
@@ -26,9 +26,9 @@ class Network(nn.Module):
         self.score = None
         if task.every_channel:
             self.score = nn.Sequential(nn.ReLU(), nn.Linear(sizes.embedding, 1))
-        self.context = None
+        self.context: Causal | None = None
         if sizes.context:
-            self.context = Context(self.encoder.levels, sizes, scored=task.every_channel)
+            self.context = Trend(sizes) if self.score else Context(self.encoder.levels, sizes)
 
     @classmethod
     def of(cls, bundle: Bundle) -> "Network":

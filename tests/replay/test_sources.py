@@ -234,3 +234,10 @@ def test_motionsense_adds_gravity_back(data):
     recording = one("motionsense:dws_1_sub_1", ACTIVITY)
     assert set(classes([recording], ACTIVITY)) == {"downstairs"}
     assert samples_of(recording, ACTIVITY)[0, 0] == pytest.approx(0.742 + 0.295)
+
+
+@pytest.mark.data
+def test_a_selector_takes_one_folder_or_several(data):
+    names = ("siena/", "eegmat/", "siena/,eegmat/")
+    one, other, both = (len(open_recordings(f"scalp-eeg:{n}", load_task("seizure"))) for n in names)
+    assert 0 < one < both == one + other
