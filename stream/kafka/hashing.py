@@ -4,7 +4,7 @@ import zlib
 from functools import lru_cache
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=65_536)
 def murmur2_partition(key: bytes, partitions: int) -> int:
     """Java's clients, aiokafka and this package."""
     # Imported here, since most commands never need it and start sooner without.

@@ -256,6 +256,7 @@ def _checked(chunk: Chunk) -> Chunk:
         raise UserError("absurd index: it must be from 0 to ten years of samples")
     if chunk.time is not None and not -MAX_TIME < chunk.time < MAX_TIME:
         raise UserError("absurd time: it must be Unix seconds, not ms or ns")
-    if not 0 < len(chunk.recording.encode()) <= MAX_ID_BYTES:
+    name = chunk.recording
+    if not 0 < len(name if name.isascii() else name.encode()) <= MAX_ID_BYTES:
         raise UserError(f"the recording's name must have 1 to {MAX_ID_BYTES} bytes")
     return chunk

@@ -1,12 +1,13 @@
 """The JSON records besides chunks."""
 
-from functools import lru_cache
+import re
 from typing import Annotated, Literal, TypeAlias
 from urllib.parse import quote
 
 import msgspec
 
 VERSION = 1
+_PLAIN = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
 
 Status: TypeAlias = Literal["ok", "gap", "flat", "clipped", "noisy", "unfamiliar"]
 Phase: TypeAlias = Literal["open", "ended", "idle", "restarted"]
@@ -177,6 +178,5 @@ def label_id(stream: str, recording: str, task: str, window: int) -> str:
     return f"{track_id(stream, recording, task)}/{window}"
 
 
-@lru_cache(maxsize=1024)
 def _escape(part: str) -> str:
-    return quote(part, safe="")
+    return part if _PLAIN(part) else quote(part, safe="")

@@ -5,13 +5,12 @@ where a device that has rebooted goes on.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
 from typing import NamedTuple
 from zlib import crc32
 
 from physiostream.stream.messages.chunk import Chunk
 
-_PLACES = [*range(0, 512, 16), *(step << shift for shift in range(5, 42) for step in range(16, 32))]
+_PLACES = [*range(0, 256, 32), *(step << shift for shift in range(5, 43) for step in range(8, 16))]
 _UNSEEN, _UNMARKED = b"\0\0", b"\0\1"
 
 
@@ -25,10 +24,11 @@ class Likeness(NamedTuple):
 
 def mark(marks: bytearray, chunk: Chunk) -> int:
     """Note a chunk's samples in `marks`; return the index of the next mark."""
-    for at, checksum in _checksums(chunk):
-        marks += bytes(max(0, at - len(marks)))
-        marks[at : at + 2] = checksum
-    return _PLACES[bisect_left(_PLACES, chunk.index + chunk.length)]
+    slot, checksums = _checksums(chunk)
+    if len(marks) < 2 * slot:
+        marks += bytes(2 * slot - len(marks))
+    marks[2 * slot : 2 * slot + len(checksums)] = checksums
+    return _PLACES[slot + len(checksums) // 2]
 
 
 def unmarked(stop: int) -> bytearray:
@@ -39,17 +39,22 @@ def unmarked(stop: int) -> bytearray:
 def compare(marks: bytearray, chunk: Chunk, stop: int) -> Likeness:
     """Set a chunk against the marks of a recording that has reached `stop`."""
     same = other = unseen = 0
-    for at, checksum in _checksums(chunk):
-        held = marks[at : at + 2] or _UNSEEN
-        if _PLACES[at // 2] < stop and held != _UNMARKED:
+    first, checksums = _checksums(chunk)
+    for at in range(0, min(len(checksums), 2 * (bisect_left(_PLACES, stop) - first)), 2):
+        held, checksum = marks[2 * first + at :][:2] or _UNSEEN, checksums[at : at + 2]
+        if held != _UNMARKED:
             same += held == checksum
             unseen += held == _UNSEEN
             other += held not in (checksum, _UNSEEN)
     return Likeness(same, other, unseen)
 
 
-def _checksums(chunk: Chunk) -> Iterator[tuple[int, bytes]]:
-    first, data, width = chunk.index, chunk.data, 4 * len(chunk.layout.channels)
-    for slot in range(bisect_left(_PLACES, first), bisect_left(_PLACES, first + chunk.length)):
-        at = (_PLACES[slot] - first) * width
-        yield 2 * slot, (crc32(data[at : at + width]) % 65_534 + 2).to_bytes(2)
+def _checksums(chunk: Chunk) -> tuple[int, bytes]:
+    """Return the first mark that lies in a chunk, and two bytes for each."""
+    index, data, width = chunk.index, chunk.data, 4 * len(chunk.layout.channels)
+    first = slot = bisect_left(_PLACES, index)
+    checksums = b""
+    while (at := (_PLACES[slot] - index) * width) < len(data):
+        checksums += (crc32(data[at : at + width]) % 65_534 + 2).to_bytes(2)
+        slot += 1
+    return first, checksums

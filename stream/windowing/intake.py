@@ -139,9 +139,12 @@ class Intake(msgspec.Struct, gc=False):
         ends_here = stop > self.next or (stop == self.next and chunk.end)
         return fills, chunk.split(self.next - chunk.index)[1] if ends_here else None
 
-    def extend(self, chunk: Chunk, length: int) -> float | None:
-        """Take in a chunk that begins at `next`. Return the rate that the times show, if other."""
-        if not length:
+    def extend(self, chunk: Chunk, width: int) -> float | None:
+        """Take in a chunk that begins at `next`, with `width` bytes in each sample.
+
+        Return the rate that the times show, if that is another.
+        """
+        if not (length := len(chunk.data) // width):
             return None
         self.next += length
         self.taken += length

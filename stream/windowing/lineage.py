@@ -146,7 +146,7 @@ class Lineage(msgspec.Struct, gc=False):
 
     def _hold(self, stray: Stray, chunk: Chunk, window: int, news: News) -> list[Chunk]:
         if rest := stray.intake.sift(chunk)[1]:
-            stray.intake.extend(rest, rest.length)
+            stray.intake.extend(rest, 4 * len(rest.layout.channels))
         stray.chunks.append(chunk)
         stray.held, stray.passed = stray.held + chunk.length, 0
         new = stray.unseen if stray.like else stray.held

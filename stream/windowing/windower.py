@@ -103,7 +103,7 @@ class Windower:
             self._admit(stream, chunk, now, offset)
         else:
             intake.seen = now
-            self._extend(flow, chunk)
+            self._feed(flow, chunk)
 
     def sweep(self, now: float) -> None:
         """Close what has been silent for too long. A later chunk would do the same for its own."""
@@ -118,13 +118,11 @@ class Windower:
             self._close_all(lineage)
             self._drop(lineage)
 
-    def _extend(self, flow: _Flow, chunk: Chunk) -> None:
-        if shown := flow.intake.extend(chunk, len(chunk.data) // flow.width):
-            self._news.append(notices.wrong_rate(flow.intake, shown))
-        self._cut(flow, chunk)
-
-    def _cut(self, flow: _Flow, chunk: Chunk) -> None:
+    def _feed(self, flow: _Flow, chunk: Chunk) -> None:
+        """Take new samples: the next ones, or some that fill a hole."""
         intake = flow.intake
+        if chunk.index == intake.next and (shown := intake.extend(chunk, flow.width)):
+            self._news.append(notices.wrong_rate(intake, shown))
         for route, track in flow.tracks:
             taken = chunk.data if route.as_sent else route.take(chunk)
             for span in track.push(route.grid, taken, chunk.index - intake.base):
@@ -173,10 +171,8 @@ class Windower:
         intake.layout, intake.seen, intake.phase = layout, now, "open"
         tracks = tuple((route, self._track(intake, route)) for route in routes)
         flow = _Flow(intake, 4 * len(layout.channels), tracks)
-        for fill in fills:
-            self._cut(flow, fill)
-        if rest:
-            self._extend(flow, rest)
+        for part in filter(None, (*fills, rest)):
+            self._feed(flow, part)
         if late := intake.dropped.get("late", 0) - was_late:
             self._news.append(notices.late(intake, late))
         if rest and rest.end:

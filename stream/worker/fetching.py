@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 
 _BYTES = 1_000_000
 _RECORDS = 2000
 # Compression hides a record's size until it is decoded, so they are decoded a few at a time.
-_STEP = 32
+_STEP = 64
+_size_of = attrgetter("serialized_value_size")
 
 
 @dataclass
@@ -81,10 +83,10 @@ class Fetcher:
             fetched.records.clear()
         sizes = {}
         for place, records in got.items():
-            size = sum([record.serialized_value_size for record in records])
+            size = sum(map(_size_of, records))
             while size > 2 * _BYTES and len(records) > 1:
                 surplus = records.pop()
-                size -= surplus.serialized_value_size
+                size -= _size_of(surplus)
                 self._consumer.seek(place, surplus.offset)
             fetched.records[place] += records
             sizes[place] = max(1, size)

@@ -121,7 +121,7 @@ class SampleRing:
         held_to, room = self._intake.next, len(self._ring)
         if (fresh := self._intake.sift(chunk)[1]) is None:
             return
-        self._intake.extend(fresh, fresh.length)
+        self._intake.extend(fresh, 4 * len(fresh.layout.channels))
         stop = self._intake.next
         self._ring[np.arange(max(held_to, fresh.index - room), fresh.index) % room] = np.nan
         with np.errstate(over="ignore", invalid="ignore"):
