@@ -157,7 +157,8 @@ def send_compressed(kafka, stream, partition, pieces):
     producer = Producer(kafka.config() | settings)
     for piece in pieces:
         producer.produce(kafka.topic("eeg"), encode_binary(piece), stream, partition)
-        producer.poll(0)
+        while len(producer) > 100:
+            producer.poll(0.01)
     assert producer.flush(60) == 0
 
 
