@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
+# As in the commands: idle threads would spin, and count as CPU time.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import engine
 import interfaces
