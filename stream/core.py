@@ -9,6 +9,7 @@ from physiostream.stream.labelling.state import Job, LabellingState, StreamEdit
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.edits import Edit
 from physiostream.stream.messages.records import Label
+from physiostream.stream.windowing.lineage import News
 from physiostream.stream.windowing.notices import Notice
 from physiostream.stream.windowing.windower import Windower
 
@@ -32,13 +33,12 @@ class Core:
         self.classifier = Classifier(engines, evidence=evidence, embeddings=embeddings)
         self.windower = Windower(self.classifier.tasks, engines[0].task.name)
         self.labelling = LabellingState()
+        self._news: News = []
 
     def cut(self, chunk: Chunk, stream: str = "offline", now: float = 0.0) -> list[Job]:
         """Return the windows that this chunk completes, for `classifier` to label."""
         self.windower.push(stream, chunk, now)
-        for item in self.windower.take_news():
-            if isinstance(item, Notice):
-                log.warning("%s", item.reason)
+        self._news = self.windower.take_news()
         return self.labelling.follow(self.windower.take())
 
     def edit(self, stream: str, edit: Edit) -> None:
@@ -46,8 +46,12 @@ class Core:
         self.labelling.follow([StreamEdit(stream, edit)])
 
     def push(self, chunk: Chunk, stream: str = "offline") -> list[Label]:
-        """Return the labels of the windows that this chunk completes."""
-        return list(self._label(self.cut(chunk, stream)))
+        """Return the labels of the windows that this chunk completes, and log any loss."""
+        jobs = self.cut(chunk, stream)
+        for item in self._news:
+            if isinstance(item, Notice):
+                log.warning("%s", item.reason)
+        return list(self._label(jobs))
 
     def run(self, chunks: Iterable[Chunk], stream: str = "offline") -> Iterator[Label]:
         """Label a whole recording, in full batches."""

@@ -210,3 +210,11 @@ def test_a_model_with_another_hop_goes_on_under_new_ids():
     resume(core, saved(core), [dataclasses.replace(load_task("sleep"), hop=1500)])
     windows = [job.window for job in core.cut(chunk("sleep", NIGHT[:, 7000:11500], 7000))]
     assert [(one.recording, one.number) for one in windows] == [("default~1", 0), ("default~1", 1)]
+
+
+def test_live_samples_that_are_dropped_are_logged_and_a_short_file_is_not(caplog):
+    assert label("sleep", [chunk("sleep", NIGHT[:, :500], end=True)]) == [] and not caplog.text
+    core = Core([engine("sleep")])
+    for at in range(0, 500, 100):
+        core.push(chunk("sleep", NIGHT[:, at : at + 100]))
+    assert "`index` stays at 0" in caplog.text
