@@ -63,8 +63,7 @@ class Checkpointer:
             state = partition.windower.state(), partition.labelling, partition.stored
             topic = partition.topic_id, partition.siblings
             blobs.append(encode_checkpoint(Checkpoint(offset, *state, partition.ledger, *topic)))
-            for key, value in report(partition, self._models, self._labels):
-                states.append((key.encode(), msgspec.json.encode(value) if value else None))
+            states += self.changed_states(partition)
             partition.checkpoint_bytes, partition.bytes_since = len(blobs[-1]), 0
             partition.checkpoint_time, partition.stirred = time.monotonic(), False
 
@@ -77,6 +76,11 @@ class Checkpointer:
             return keys
 
         return self._store_and_commit(partitions, write, offsets, commit)
+
+    def changed_states(self, partition: Partition) -> list[tuple[bytes, bytes | None]]:
+        """Return the records that `recordings` is owed. Each is given once."""
+        changes = report(partition, self._models, self._labels)
+        return [(key.encode(), msgspec.json.encode(one) if one else None) for key, one in changes]
 
     def restore(self, committed: dict[TopicPartition, int | None]) -> list[Partition]:
         """Return each partition as its checkpoint left it. This blocks on the broker."""

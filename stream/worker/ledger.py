@@ -10,7 +10,7 @@ from physiostream.stream.windowing.intake import Intake
 
 _BURST = 20
 _SECONDS_A_REJECTION = 10
-_MOST_ACCOUNTS = 4096
+_MOST_ACCOUNTS = 1024
 
 
 class Account(msgspec.Struct, gc=False):
@@ -32,6 +32,9 @@ class Changes:
     recordings: dict[tuple[str, str], Intake] = field(default_factory=dict)
     accounts: dict[str, Account] = field(default_factory=dict)
     forgotten: dict[str, list[Intake]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.recordings) + len(self.accounts) + len(self.forgotten)
 
 
 @dataclass

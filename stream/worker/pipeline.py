@@ -39,6 +39,8 @@ from physiostream.stream.worker.settings import Settings
 _encode = msgspec.json.Encoder().encode
 # A fetch with this many records shows a busy worker, which gains by letting the next one grow.
 _BUSY_RECORDS = range(8, 1000)
+# Changes wait for a checkpoint, unless short recordings pile up so many of them.
+_MOST_UNREPORTED = 500
 
 
 @dataclass(frozen=True)
@@ -156,6 +158,9 @@ class Pipeline:
                 continue
             windowed.steps += [(partition, got.steps)] if got.steps else []
             windowed.rejections += got.rejections
+            if len(partition.ledger.changes) > _MOST_UNREPORTED:
+                for state in self._checkpointer.changed_states(partition):
+                    self._writer.send(self._settings.kafka.topic("recordings"), *state)
             if got.rejected:
                 self._metrics.rejected.inc(got.rejected)
         self._metrics.chunks.inc(sum(map(len, fetched.records.values())))

@@ -17,7 +17,7 @@ from physiostream.stream.worker.fetching import Fetched
 from physiostream.stream.worker.health import Metrics
 from physiostream.stream.worker.pipeline import Pipeline
 from physiostream.stream.worker.settings import Settings
-from support.signals import chunks, engine, simulated
+from support.signals import chunk, chunks, engine, simulated
 
 PLACE = TopicPartition("eeg", 0)
 
@@ -133,3 +133,13 @@ def test_a_commit_that_may_have_landed_keeps_the_checkpoint_that_reaches_it(fail
     broker = Broker(commit=failure)
     assert serve(broker) is None
     assert list(broker.checkpoints) == [kept]
+
+
+def test_many_short_recordings_are_reported_without_waiting_for_a_checkpoint():
+    broker, brief = Broker(), encode_binary(chunk("sleep", simulated("sleep", 1), end=True))
+    broker.unread += [
+        SimpleNamespace(key=b"%d" % at, value=brief, offset=at, timestamp=0, timestamp_type=1)
+        for at in range(7, 607)
+    ]
+    assert serve(broker) is None
+    assert broker.calls[: broker.calls.index("acknowledged")].count("recordings") > 600
