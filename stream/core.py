@@ -33,13 +33,10 @@ class Core:
         self.classifier = Classifier(engines, evidence=evidence, embeddings=embeddings)
         self.windower = Windower(self.classifier.tasks, engines[0].task.name)
         self.labelling = LabellingState()
-        self._news: News = []
 
     def cut(self, chunk: Chunk, stream: str = "offline", now: float = 0.0) -> list[Job]:
         """Return the windows that this chunk completes, for `classifier` to label."""
-        self.windower.push(stream, chunk, now)
-        self._news = self.windower.take_news()
-        return self.labelling.follow(self.windower.take())
+        return self._cut(chunk, stream, now)[0]
 
     def edit(self, stream: str, edit: Edit) -> None:
         """Change a stream's corrections, for every window that is cut from now on."""
@@ -47,8 +44,8 @@ class Core:
 
     def push(self, chunk: Chunk, stream: str = "offline") -> list[Label]:
         """Return the labels of the windows that this chunk completes, and log any loss."""
-        jobs = self.cut(chunk, stream)
-        for item in self._news:
+        jobs, news = self._cut(chunk, stream, 0.0)
+        for item in news:
             if isinstance(item, Notice):
                 log.warning("%s", item.reason)
         return list(self._label(jobs))
@@ -63,6 +60,10 @@ class Core:
                 yield from self._label(waiting[:ready])
                 del waiting[:ready]
         yield from self._label(waiting)
+
+    def _cut(self, chunk: Chunk, stream: str, now: float) -> tuple[list[Job], News]:
+        self.windower.push(stream, chunk, now)
+        return self.labelling.follow(self.windower.take()), self.windower.take_news()
 
     def _label(self, jobs: Sequence[Job]) -> Iterator[Label]:
         size = _batch_size(jobs)

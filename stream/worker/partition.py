@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -114,7 +114,8 @@ class Partition:
         return (intake for each in self.windower.lineages(stream) for intake in each.intakes)
 
     def _edit(self, got: Yield, stream: str, edit: edits.Edit, now: float) -> None:
-        self._touch(self._intakes(stream))
+        for intake in self._intakes(stream):
+            self.ledger.touch(intake)
         if edit.action == "forget":
             self._collect(got, now)
             self.windower.forget(stream)
@@ -141,10 +142,6 @@ class Partition:
                 self.ledger.touch(item)
             else:
                 self._reject(got, item.stream, item.reason, (item.offset, now), 0)
-
-    def _touch(self, intakes: Iterable[Intake]) -> None:
-        for intake in intakes:
-            self.ledger.touch(intake)
 
     def _reject(
         self, got: Yield, stream: str | None, reason: str, at: tuple[int, float], lost: int

@@ -12,7 +12,7 @@ from confluent_kafka import Message
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
 from physiostream.stream.kafka.hashing import usual_partitions
-from physiostream.stream.kafka.reader import Reader, decoded
+from physiostream.stream.kafka.reader import Reader, decoded, offset_of, time_of
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.messages.chunk import decode_chunk
 from physiostream.stream.messages.records import VERSION, Correction, Label, Rejection
@@ -156,7 +156,7 @@ class Watch(threading.Thread):
                 if label := _label(message):
                     self.view.add_label(label)
             elif ours and (correction := decoded(message, _corrections)):
-                place = message.partition() or 0, message.offset() or 0
+                place = message.partition() or 0, offset_of(message)
                 self.view.add_correction(place, _published(message), correction)
 
     def _take_chunk(self, reader: Reader, topic: str, message: Message) -> bool:
@@ -212,5 +212,5 @@ def _follow(reader: Reader, topic: str, partitions: Iterable[int], *, back: int)
 
 def _published(message: Message) -> float:
     """A producer's clock that runs ahead must not keep a silent stream fresh."""
-    now, milliseconds = time.time(), message.timestamp()[1]
-    return min(now, milliseconds / 1000) if milliseconds > 0 else now
+    now, stamp = time.time(), time_of(message)
+    return min(now, stamp) if stamp > 0 else now
