@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from physiostream.api.labelling import classify as classify
     from physiostream.api.labelling import classify_all as classify_all
     from physiostream.api.result import Result as Result
+    from physiostream.api.summaries.sources import summarise as summarise
     from physiostream.model.errors import UserError as UserError
     from physiostream.stream.client import Client as Client
     from physiostream.stream.kafka.settings import Kafka as Kafka
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "api.labelling": ("Labeller", "classify", "classify_all"),
     "api.result": ("Result",),
+    "api.summaries.sources": ("summarise",),
     "model.errors": ("UserError",),
     "stream.messages.chunk": ("Chunk",),
     "stream.client": ("Client",),

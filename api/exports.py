@@ -35,7 +35,8 @@ _SZCORE_COLUMNS = (
     "model",
 )
 _OUR_TEXT = re.compile(
-    rb'id,stream,recording,|\{"id":|stream +task +window |' + rb"onset\tduration\t[^\n]*\tmodel\b"
+    rb'id,stream,recording,|\{"id":|stream +task +window |source,task,labelled_by,|\[?\{"source":|'
+    rb"[^\n]*; times are minutes\n|onset\tduration\t[^\n]*\tmodel\b"
 )
 
 

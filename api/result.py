@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 
 from physiostream.api import exports
-from physiostream.api.summary import summarise, summary_text
+from physiostream.api.overview import overview, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
@@ -22,7 +22,7 @@ class Result(Sequence[Label]):
     """A sequence of `Label` records, as a worker would publish them. `print` gives the summary."""
 
     def __init__(self, timeline: Timeline, labels: Iterable[Label]) -> None:
-        self._timeline, self._records = timeline, list(timeline.follow(labels))
+        self.timeline, self._records = timeline, list(timeline.follow(labels))
         self.name, self.classes = timeline.recording.name, timeline.task.classes
         self.offset = timeline.recording.offset
         """Seconds from the start of the file to the first window."""
@@ -57,10 +57,10 @@ class Result(Sequence[Label]):
 
     @property
     def bouts(self) -> list[Bout]:
-        return self._timeline.bouts
+        return self.timeline.bouts
 
     def summary(self) -> dict[str, Any]:
-        return summarise(self._timeline)
+        return overview(self.timeline)
 
     def save(self, path: str | Path, format: str | None = None) -> None:
         """Write `.csv`, `.jsonl`, `.txt`, `.edf` (EDF+ annotations) or `.tsv` (BIDS events).
@@ -70,14 +70,12 @@ class Result(Sequence[Label]):
         path = Path(path)
         if (format := format or exports.format_of(path)) is None or format not in exports.SUFFIXES:
             raise UserError(f"end the name {path} with {' or '.join(exports.SUFFIXES.values())}")
-        exports.export(path, format, self._timeline, self._records)
+        exports.export(path, format, self.timeline, self._records)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Draw the labels over the spectrogram, and save the figure if a path is given."""
         from physiostream.api import plots
 
         return (
-            plots.draw(self._timeline)
-            if path is None
-            else plots.save_all(self._timeline, Path(path))
+            plots.draw(self.timeline) if path is None else plots.save_all(self.timeline, Path(path))
         )

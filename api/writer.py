@@ -79,7 +79,7 @@ class LabelWriter:
         )
 
 
-def json_line(record: msgspec.Struct) -> str:
+def json_line(record: object) -> str:
     """Return JSON in which nothing is left that a terminal would obey."""
     line = msgspec.json.encode(record).decode()
     if line.isascii():

@@ -11,7 +11,7 @@ import msgspec
 
 from physiostream.api import exports
 from physiostream.api.labelling import label_recording, load_engine
-from physiostream.api.summary import summarise, summary_text
+from physiostream.api.overview import overview, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.cli.options import add_engine_options
@@ -105,9 +105,9 @@ def _destination(
 
 def _report(timeline: Timeline, args: argparse.Namespace, format: str, *, quiet: bool) -> None:
     if args.summary and format == "jsonl":
-        print(msgspec.json.encode(summarise(timeline)).decode())
+        print(msgspec.json.encode(overview(timeline)).decode())
     elif args.summary or not quiet:
-        print(summary_text(summarise(timeline)), file=sys.stdout if args.summary else sys.stderr)
+        print(summary_text(overview(timeline)), file=sys.stdout if args.summary else sys.stderr)
     if args.plot:
         from physiostream.api import plots
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "monitor": "serve the live ward view",
     "feedback": "correct a window's label, or take corrections back",
     "classify": "label a file or folder, with no broker",
+    "summary": "a row a night or a day, from recordings, labels, hypnograms or a stream",
     "datasets": "list the public data sets, with licence and citation",
     "pretrain": "pretrain an encoder on unlabelled recordings",
     "train": "train a model bundle",

@@ -20,6 +20,7 @@ _CURES = {
     "clipped": "the amplifier is at its limits: check the contact, and lower the gain",
     "noisy": "the signal is noise or hum: check the contact",
     "unfamiliar": "the signal is unlike what the model knows: check the unit and the channel",
+    "unworn": "the sensor has not moved for an hour: check that it is worn",
 }
 
 

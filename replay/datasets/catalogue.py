@@ -175,6 +175,14 @@ DATASETS = {
         "Shoeb (2009), CHB-MIT; Detti (2020), Siena; van Hees et al. (2018), Guinea-Bissau; "
         "Nasrabadi et al. (2020), ADHD children; Zyma et al. (2019), mental arithmetic.",
     ),
+    "body-worn": Dataset(
+        "activity",
+        "66 people with sensors on the wrist, arm, chest, thigh or leg",
+        "body-worn:selfback026_wrist",
+        "CC BY 4.0, as UCI lists them",
+        "Sani, Massie, Wiratunga, Cooper (2017), selfBACK; Weiss, Yoneda, Hayajneh (2019), WISDM; "
+        "Altun, Barshan, Tunçel (2010), Daily and Sports Activities.",
+    ),
     "ucddb": Dataset(
         "sleep",
         "central EEG of sleep apnoea patients, cut from the UCD database",

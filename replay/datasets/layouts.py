@@ -46,6 +46,9 @@ _SUBJECTS = {
     r"sub-(gb\d+)_signal": "guinea-bissau:{}",
     r"sub-(v\d+p?)_v\d": "adhd-children:{}",
     r"sub-(Subject\d\d)_Subject": "eegmat:{}",
+    r"sub-selfback(\d+)_": "selfback:{}",
+    r"sub-wisdm(\d+)_": "wisdm-watch:{}",
+    r"sub-dsads(\d+)_": "dsads:{}",
     r"sub-([A-Za-z0-9]+)": "sub-{}",
 }
 

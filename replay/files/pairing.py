@@ -33,9 +33,9 @@ def pair_files(files: Sequence[File]) -> list[tuple[File, list[File]]]:
             groups[str(file.parent), _key(file)].append(file)
     pairs: list[tuple[File, list[File]]] = []
     for group in groups.values():
-        plain = [file for file in group if not _is_marked(file)]
+        plain = [file for file in group if not is_marked(file)]
         best = min(map(_rank, plain), default=None)
-        labels = [file for file in group if _is_marked(file) or _rank(file) != best]
+        labels = [file for file in group if is_marked(file) or _rank(file) != best]
         # TUSZ keeps a table by channel, NAME.csv, beside its verdict on the whole recording.
         labels = [file for file in labels if file.suffix.lower() == ".csv_bi"] or labels
         labels += lists[str(group[0].parent)]
@@ -56,9 +56,7 @@ def label_files_of(file: File) -> list[File]:
     """Return the label files beside one recording."""
     beside: list[File] = [*folder_of(file).iterdir()]
     # Named on its own, a file is a recording even if another of its name would outrank it.
-    rivals = [
-        f for f in beside if _key(f) != _key(file) or _is_marked(f) or _rank(f) >= _rank(file)
-    ]
+    rivals = [f for f in beside if _key(f) != _key(file) or is_marked(f) or _rank(f) >= _rank(file)]
     return next((labels for each, labels in pair_files(rivals) if each.name == file.name), [])
 
 
@@ -69,10 +67,15 @@ def is_seizure_list(file: File) -> bool:
 
 def _is_candidate(file: File) -> bool:
     known = file.suffix.lower() in (*EDF_SUFFIXES, *TEXT_SUFFIXES, *_LABEL_SUFFIXES)
-    return known and not _NOT_SIGNALS.search(file.stem.lower())
+    return known and not is_note(file)
 
 
-def _is_marked(file: File) -> bool:
+def is_note(file: File) -> bool:
+    return _NOT_SIGNALS.search(file.stem.lower()) is not None
+
+
+def is_marked(file: File) -> bool:
+    """Whether its name says that it holds labels."""
     return file.suffix.lower() in _LABEL_SUFFIXES or bool(_LABEL_WORD.search(file.stem.lower()))
 
 

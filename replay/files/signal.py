@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import tzinfo
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,6 +18,10 @@ class Interval(NamedTuple):
     start: float
     end: float
     label: str
+
+
+Zone: TypeAlias = Literal["wall"] | tzinfo | None
+"""What a file says of its zone. `wall` is a clock with none, and None is Unix time."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,7 @@ class Signal:
     """What a user should know: which channel was chosen, and what was lost."""
     block: int = 1 << 16
     """How many samples are worth reading at once."""
+    zone: Zone = "wall"
 
     @classmethod
     def of(

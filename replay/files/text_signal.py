@@ -51,7 +51,10 @@ def text_signal(file: File, choice: Choice) -> Signal:
         clock = grid.start % DAY_SECONDS
         notes.append("its date is missing or could be day- or month-first, so labels carry no time")
     names = choice.chunk_names(columns.names)
-    return Signal(grid.rate, names, units, grid.runs, grid.read, time, clock, notes=tuple(notes))
+    zone = times.zone if times and time is not None else "wall"
+    return Signal(
+        grid.rate, names, units, grid.runs, grid.read, time, clock, notes=tuple(notes), zone=zone
+    )
 
 
 def _on_grid(

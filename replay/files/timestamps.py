@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import product
 
 import numpy as np
@@ -10,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
-from physiostream.replay.files.signal import DAY_SECONDS
+from physiostream.replay.files.signal import DAY_SECONDS, Zone
 
 TIME_UNITS = {
     spelling: size
@@ -52,6 +53,7 @@ class Times:
     """The Unix time at which `seconds` is 0, if the column tells."""
     of_day: bool = False
     """`seconds` count from a midnight whose date is unknown."""
+    zone: Zone = None
 
 
 def unit_in(name: str, unit: str) -> float | None:
@@ -94,8 +96,16 @@ def text_times(cells: pl.Series | Sequence[str]) -> Times:
             formats = (f"{date}{joint[0] if joint else ' '}{clock}" for date in dates)
             fitting = [each for each in formats if _fits(sample, each)]
             if fitting:
-                return _agreed([_parse(text, each) for each in fitting[:2]])
+                times = _agreed([_parse(text, each) for each in fitting[:2]])
+                return replace(times, zone=_zone(first, clock))
     raise UserError(f"{first[:40]!r} is not a time that can be read: write 2026-01-31 23:59:59.5")
+
+
+def _zone(moment: str, clock: str) -> Zone:
+    if not clock.endswith(("z", "UTC")):
+        return "wall"
+    offset = re.search(r"([-+]\d\d):?(\d\d)?$", moment)
+    return offset and datetime.strptime(offset[1] + (offset[2] or "00"), "%z").tzinfo
 
 
 def _fits(sample: pl.Series, spelling: str) -> bool:

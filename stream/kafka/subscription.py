@@ -10,7 +10,7 @@ from typing import Generic, Self, TypeVar
 import msgspec
 from confluent_kafka import Message
 
-from physiostream.stream.kafka.reader import Reader, decoded, offset_of
+from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.messages.chunk import check_version
 from physiostream.stream.messages.records import VERSION, Event, Label, Rejection
@@ -94,6 +94,17 @@ class Subscription(Generic[Record]):
                 heard = time.monotonic()
             elif self._idle_exit is not None and time.monotonic() - heard >= self._idle_exit:
                 return
+
+    def so_far(self) -> Iterator[Record]:
+        """Yield the records that were published before this call, and then stop."""
+        bounds = self._reader.bounds(self._topic, self._next)
+        heard, reached = time.monotonic(), dict(self._next)
+        while any(self._next[at] < held.stop for at, held in bounds.items()):
+            yield from filter(None, map(self._take, self._reader.poll(0.1)))
+            if reached != self._next:
+                heard, reached = time.monotonic(), dict(self._next)
+            elif time.monotonic() - heard > TIMEOUT:
+                raise TimeoutError(f"the broker did not answer a read of {self._topic}")
 
     def poll(self, timeout: float) -> list[Record]:
         """Return the records at hand, waiting up to `timeout` seconds for the first."""

@@ -1,10 +1,13 @@
 """A track's labels as bouts: what summaries, exports, plots and event scores are made from."""
 
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from physiostream.model.task import Task
 from physiostream.stream.labelling.events import Debouncer
+from physiostream.stream.labelling.wear import UNWORN_SECONDS
 from physiostream.stream.messages.records import Label, Status
 
 
@@ -87,6 +90,8 @@ class Bouts:
                 bouts[-1].end = start = start + self._overlap
             bouts.append(Bout(start, start, "ok" if name else label.status, name))
             self._labelled = 0
+            if status == "unworn":
+                self._backdate(start - UNWORN_SECONDS)
         bout = bouts[-1]
         bout.end = self._offset + label.end
         bout.windows += label.windows
@@ -95,6 +100,27 @@ class Bouts:
             mean = bout.confidence or 0
             bout.confidence = mean + (label.probabilities[name] - mean) / self._labelled
 
+    def _backdate(self, since: float) -> None:
+        """The hour that showed a sensor to be unworn is part of the last bout too."""
+        bouts, unworn = self._bouts, self._bouts.pop()
+        while bouts and bouts[-1].start > since - self._task.window_seconds:
+            unworn.start, unworn.windows = bouts[-1].start, unworn.windows + bouts.pop().windows
+        if bouts and bouts[-1].end > since:
+            moved = round((bouts[-1].end - since) / self._task.hop_seconds)
+            bouts[-1].end = unworn.start = since
+            bouts[-1].windows, unworn.windows = bouts[-1].windows - moved, unworn.windows + moved
+        bouts.append(unworn)
 
-def alarms_of(task: Task, bouts: list[Bout]) -> list[Bout]:
+
+def alarms_of(task: Task, bouts: Sequence[Bout]) -> list[Bout]:
     return [bout for bout in bouts if task.alarm and bout.label == task.alarm]
+
+
+def between(bouts: Sequence[Bout], start: float, end: float) -> list[Bout]:
+    """Return the parts of these bouts, which are in order, that lie between two times."""
+    first = bisect_right(bouts, start, key=lambda bout: bout.end)
+    stop = bisect_left(bouts, end, key=lambda bout: bout.start)
+    return [
+        replace(bout, start=max(bout.start, start), end=min(bout.end, end))
+        for bout in bouts[first:stop]
+    ]

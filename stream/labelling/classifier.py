@@ -8,12 +8,13 @@ import numpy as np
 
 from physiostream.model.engine import Engine, Prediction
 from physiostream.model.personal import novelty_of
-from physiostream.model.task import Floats
+from physiostream.model.task import Floats, Task
 from physiostream.stream.labelling.corrections import Corrections, Fits
 from physiostream.stream.labelling.evidence import Boosts, explain
 from physiostream.stream.labelling.state import Job, TrackState
 from physiostream.stream.messages.records import VERSION, Event, Label, label_id
-from physiostream.stream.signals.prepare import prepare
+from physiostream.stream.signals.kinds import BASIC_CHECKS, kind_of
+from physiostream.stream.signals.prepare import Prepared, prepare
 from physiostream.stream.windowing.grid import Grid
 from physiostream.stream.windowing.window import Window
 
@@ -49,6 +50,7 @@ class Classifier:
         by_shape: dict[tuple[str, int], list[tuple[list[Outcome], Floats]]] = defaultdict(list)
         for grid, group in by_grid.items():
             prepared = prepare(grid.task, grid.sampling, [each.job.window.raw for each in group])
+            _mark_unworn(grid.task, group, prepared)
             for outcome, status, coverage in zip(
                 group, prepared.statuses, prepared.coverage, strict=True
             ):
@@ -160,6 +162,14 @@ class Classifier:
                 if self._evidence:
                     boosts[row] = fit.atoms(corrections), adjusted.boosts[place]
         return boosts
+
+
+def _mark_unworn(task: Task, outcomes: list[Outcome], prepared: Prepared) -> None:
+    if task.checks != BASIC_CHECKS and (at_rest := kind_of(task).at_rest):
+        statuses = prepared.statuses
+        for row, resting in enumerate(at_rest(prepared.samples).tolist()):
+            if statuses[row] != "gap" and outcomes[row].job.track.wear.is_unworn(task, resting):
+                statuses[row] = "unworn"
 
 
 def _showing(window: Window, scores: Floats) -> list[str]:

@@ -8,6 +8,7 @@ import msgspec
 
 from physiostream.stream.labelling.corrections import Corrections, apply_edit
 from physiostream.stream.labelling.events import Debouncer
+from physiostream.stream.labelling.wear import Wear
 from physiostream.stream.messages.edits import Edit
 from physiostream.stream.windowing.window import TrackEnd, Window
 
@@ -19,6 +20,7 @@ class TrackState(msgspec.Struct, eq=False, gc=False):
     """The model that made `context`, which means nothing to another."""
     context: bytes = b""
     debouncer: Debouncer = msgspec.field(default_factory=Debouncer)
+    wear: Wear = msgspec.field(default_factory=Wear)
 
 
 class StreamEdit(msgspec.Struct, gc=False):

@@ -9,7 +9,7 @@ import msgspec
 VERSION = 1
 _PLAIN = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
 
-Status: TypeAlias = Literal["ok", "gap", "flat", "clipped", "noisy", "unfamiliar"]
+Status: TypeAlias = Literal["ok", "gap", "flat", "clipped", "noisy", "unfamiliar", "unworn"]
 Phase: TypeAlias = Literal["open", "ended", "idle", "restarted"]
 Loss: TypeAlias = Literal["repeated", "late", "unplaced", "unfinished", "refused"]
 """Why samples are in no window. docs/messages.md says what each means."""

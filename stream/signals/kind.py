@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from physiostream.model.task import Floats, Task
-from physiostream.stream.signals.quality import Findings
+from physiostream.stream.signals.quality import Findings, Mask
 from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.simulation import Simulation
 
@@ -36,6 +36,8 @@ class Kind:
     """Given (windows, channels, margin + n) samples, it cleans them in place, and returns what is
     wrong with each window. For a task that reads every channel, each is a window of its own."""
     simulate: Callable[[Task], Simulation]
+    at_rest: Callable[[Floats], Mask] | None = None
+    """For a worn sensor: which windows show no more than one on a table would."""
     channel_key: Callable[[str], str] = lambda name: "".join(words_of(name))
     """Reduces a channel's name to what it measures, so that its spellings match."""
     is_foreign: Callable[[str], bool] = lambda name: False

@@ -13,6 +13,7 @@ import msgspec
 from physiostream.stream.labelling.corrections import Corrections
 from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.labelling.state import LabellingState, TrackState
+from physiostream.stream.labelling.wear import Wear
 from physiostream.stream.messages.chunk import Layout, check_version
 from physiostream.stream.messages.edits import PersonalAtom
 from physiostream.stream.messages.records import Loss, Phase, Rejection
@@ -118,6 +119,8 @@ class _SavedTrackState(_SavedArray):
     candidate: str | None
     streak: int
     since: float
+    resting: int = 0
+    stirring: int = 0
 
 
 class _SavedCorrections(_SavedArray):
@@ -178,7 +181,10 @@ def decode_checkpoint(blob: bytes) -> Checkpoint:
         saved = msgspec.msgpack.decode(body, type=_Saved)
     lineages = _copy(saved.open, list[Lineage]), _copy(saved.closed, list[Lineage])
     labelling = LabellingState(
-        {t.key: TrackState(t.model, t.context, _copy(t, Debouncer)) for t in saved.tracks},
+        {
+            t.key: TrackState(t.model, t.context, _copy(t, Debouncer), _copy(t, Wear))
+            for t in saved.tracks
+        },
         {(each.stream, each.task): _copy(each, Corrections) for each in saved.corrections},
     )
     ledger = Ledger(OrderedDict(_copy(saved.accounts, dict[str, Account])), saved.corrected)
@@ -189,7 +195,8 @@ def decode_checkpoint(blob: bytes) -> Checkpoint:
 def _saved_track(key: tuple[str, str, str], track: TrackState) -> _SavedTrackState:
     held = track.debouncer
     debounced = held.state, held.candidate, held.streak, held.since
-    return _SavedTrackState(key, track.model, track.context, *debounced)
+    worn = track.wear.resting, track.wear.stirring
+    return _SavedTrackState(key, track.model, track.context, *debounced, *worn)
 
 
 def _copy(source: object, kind: type[T]) -> T:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from physiostream.api.exports import write_bids, write_edf, write_szcore
-from physiostream.api.summary import summarise, summary_text
+from physiostream.api.overview import overview, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.model.manifest import load_task
@@ -45,7 +45,7 @@ def timeline(task, names, time=None):
 
 def test_a_nights_figures():
     stages = ["W", "W", "N1", "N2", "W", None, "N3", "N3", "REM", "W", "W"]
-    summary = summarise(timeline(SLEEP, stages))
+    summary = overview(timeline(SLEEP, stages))
     expected = {
         "recorded_s": 330,
         "unlabelled_s": 30,
@@ -61,12 +61,12 @@ def test_a_nights_figures():
 
 
 def test_a_night_with_no_labels_claims_no_sleeplessness():
-    summary = summarise(timeline(SLEEP, [None, None]))
+    summary = overview(timeline(SLEEP, [None, None]))
     assert summary["total_sleep_s"] is summary["sleep_efficiency"] is summary["waso_s"] is None
 
 
 def test_overlapping_windows_count_each_second_once():
-    seconds = summarise(timeline(ACTIVITY, ["still"] * 3 + ["walking"] * 2))["seconds"]
+    seconds = overview(timeline(ACTIVITY, ["still"] * 3 + ["walking"] * 2))["seconds"]
     assert (seconds["still"], seconds["walking"]) == (4.48, 3.2)
 
 
@@ -83,7 +83,7 @@ def test_the_summary_and_every_export_have_exactly_the_live_events(runs, name):
     ends = [event.start for event in events[1:]] + [labels[-1].end]
     live = [(e.start, end - e.start) for e, end in zip(events, ends) if e.state == "seizure"]  # noqa: B905
     made = timeline(task, names)
-    summary = summarise(made)
+    summary = overview(made)
     found = [[(each["onset_s"], each["duration_s"]) for each in summary["seizures"]]]
     for write, column, word in (
         (write_bids, "trial_type", "seizure"),

@@ -9,6 +9,7 @@ from physiostream.model.task import Floats, Task
 from physiostream.stream.signals.kind import Kind, Unit, words_of
 from physiostream.stream.signals.quality import (
     Findings,
+    Mask,
     railed,
     remove_offset,
     stalled,
@@ -29,9 +30,11 @@ _AXIS = re.compile(
     r"|a|acc|accel|acceleration|accelerometer|)(?:axis)?(?P<axis>[xyz])(?:axis)?"
 )
 
-_GRAVITY_G = (0.55, 1.7)
+_GRAVITY_G = (0.4, 1.7)
 _MAX_TURN_RAD_S = 10.0
 _BEAT_RATIO = 4.8
+# The noise of a sensor that is not worn, as van Hees and others (2013) set it.
+_REST_G = 0.013
 
 # Per activity: steps a second, the swing in g, how sharp a step is, how hard the heel strikes,
 # how far the sway leads the bounce in radians, and gravity's direction.
@@ -72,12 +75,23 @@ def _check(samples: Floats, rate: float) -> Findings:
     # Running has as broad a spectrum as noise, but one frequency, its step, stands out.
     beatless = spectrum.band(0, rate).max(1) < _BEAT_RATIO * spectrum.band(0, rate).mean(1)
     spinning = np.square(rotation).sum(1).mean(1) > _MAX_TURN_RAD_S**2
+    noisy = moving & beatless & white(spectrum, (0, 3, 6, 10, 15, 20, 25))
+    if noisy.any():
+        noisy[noisy] = _shapeless(acceleration[noisy])
     return [
         ("flat", stalled(acceleration, stretches=1)),
-        ("clipped", moving & railed(acceleration, share=0.3, least_range=0.3)),
-        ("noisy", moving & beatless & white(spectrum, (0, 3, 6, 10, 15, 20, 25))),
+        ("clipped", moving & railed(acceleration, share=0.55, least_range=0.3)),
+        ("noisy", noisy),
         ("unfamiliar", (gravity < _GRAVITY_G[0]) | (gravity > _GRAVITY_G[1]) | spinning),
     ]
+
+
+def _shapeless(acceleration: Floats) -> Mask:
+    """At a low rate, jolts have a flat spectrum too. Unlike noise they are few, or go one way."""
+    moving = acceleration - acceleration.mean(2, keepdims=True, dtype=np.float64)
+    spreads = np.linalg.eigvalsh(moving @ moving.mT)
+    kurtosis = (moving**4).mean((1, 2)) / (moving**2).mean((1, 2)) ** 2
+    return np.asarray((spreads[:, 0] > 0.27 * spreads[:, 2]) & (kurtosis < 4.4))
 
 
 def _simulate(task: Task) -> Simulation:
@@ -123,6 +137,7 @@ KIND = Kind(
     checks="gravity",
     inspect=_inspect,
     simulate=_simulate,
+    at_rest=lambda samples: np.asarray(samples[:, :3].var(2).max(1) < _REST_G**2),
     channel_key=_channel_key,
     axes=AXES,
     device_types=("acc", "accel", "accelerometer", "acceleration", "imu"),

@@ -16,6 +16,7 @@ export const STATUSES = new Map(Object.entries({
   clipped: ["Clipped", "The amplifier is at its limit."],
   noisy: ["Noisy", "Noise drowns the signal."],
   unfamiliar: ["Unfamiliar", "The signal is unlike what the model knows. Check the unit."],
+  unworn: ["Not worn", "The sensor has not moved for an hour."],
   stale: ["Stale", "The stream has gone silent."],
 }));
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import clock, printable
-from physiostream.model.task import STAGES
 from physiostream.stream.labelling.bouts import Bout
+from physiostream.stream.labelling.statistics import sleep_statistics
 
 _CHANNELS_SHOWN = 6
 _TITLES = {
@@ -14,13 +14,24 @@ _TITLES = {
     "total_sleep_s": "total sleep time",
     "sleep_efficiency": "sleep efficiency",
     "sleep_latency_s": "sleep latency",
+    "persistent_latency_s": "to persistent sleep",
     "n3_latency_s": "N3 latency",
     "rem_latency_s": "REM latency",
     "waso_s": "wake after sleep onset",
+    "persistent_waso_s": "after persistent sleep",
+}
+_SLEEP_SECONDS = {
+    "total_sleep_s": "TST",
+    "sleep_latency_s": "SOL",
+    "persistent_latency_s": "LPS",
+    "n3_latency_s": "N3_latency",
+    "rem_latency_s": "REM_latency",
+    "waso_s": "WASO",
+    "persistent_waso_s": "WASO_LPS",
 }
 
 
-def summarise(timeline: Timeline) -> dict[str, Any]:
+def overview(timeline: Timeline) -> dict[str, Any]:
     """Return the figures that docs/files.md defines. Keys that end in `_s` are seconds."""
     bouts, task = timeline.bouts, timeline.task
     seconds: dict[str, float] = dict.fromkeys(task.classes, 0.0)
@@ -38,7 +49,7 @@ def summarise(timeline: Timeline) -> dict[str, Any]:
         "seconds": {name: round(each, 3) for name, each in seconds.items()},
     }
     if task.summary == "sleep":
-        summary |= _sleep(bouts, seconds)
+        summary |= _sleep(bouts)
     if task.alarm:
         summary |= {"alarm": task.alarm, f"{task.alarm}s": list(map(_alarm, timeline.alarms))}
     return summary
@@ -72,26 +83,13 @@ def _figure(key: str, value: float | None) -> str:
     return clock(value) if key.endswith("_s") else f"{value:.1%}"
 
 
-def _sleep(bouts: list[Bout], seconds: dict[str, float]) -> dict[str, float | None]:
-    asleep = [bout for bout in bouts if bout.label in STAGES[1:]]
-    total, labelled = sum(bout.seconds for bout in asleep), sum(seconds.values())
-
-    def latency(stage: str) -> float | None:
-        return next((bout.start - asleep[0].start for bout in asleep if bout.label == stage), None)
-
-    waso = None
-    if asleep:
-        within = (bout for bout in bouts if asleep[0].start < bout.start < asleep[-1].start)
-        waso = sum(bout.seconds for bout in within if bout.label == "W")
-    figures = {
-        "total_sleep_s": total if labelled else None,
-        "sleep_efficiency": total / labelled if labelled else None,
-        "sleep_latency_s": asleep[0].start - bouts[0].start if asleep else None,
-        "n3_latency_s": latency("N3"),
-        "rem_latency_s": latency("REM"),
-        "waso_s": waso,
-    }
-    return {key: None if value is None else round(value, 4) for key, value in figures.items()}
+def _sleep(bouts: list[Bout]) -> dict[str, float | None]:
+    found = sleep_statistics(bouts) if bouts else {}
+    total, wake = found.get("TST"), found.get("WAKE") or 0
+    figures = {"sleep_efficiency": None if total is None else round(total / (total + wake), 4)}
+    for key, name in _SLEEP_SECONDS.items():
+        figures[key] = None if (minutes := found.get(name)) is None else round(60 * minutes, 4)
+    return figures
 
 
 def _alarm(bout: Bout) -> dict[str, Any]:

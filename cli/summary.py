@@ -1,0 +1,77 @@
+"""`physiostream summary`: a row a night or a day."""
+
+import argparse
+from collections import deque
+from pathlib import Path
+from typing import Any
+
+from physiostream.api.exports import text_output
+from physiostream.api.labelling import label_recording, load_engine
+from physiostream.api.summaries.sources import Summariser, label_files
+from physiostream.api.summaries.tables import SUFFIXES, write_rows
+from physiostream.cli.options import add_engine_options, add_kafka_options, kafka_from
+from physiostream.cli.source_options import Sources, add_source_options, model_from
+from physiostream.model.errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "sources",
+        nargs="*",
+        metavar="SOURCE",
+        help="recordings as for `classify`, exported labels, or a scorer's hypnogram",
+    )
+    add("--stream", metavar="ID", help="a live stream: all of its labels that Kafka holds")
+    add(
+        "--against",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a hypnogram or labels to compare with; may be repeated (default: the one beside it)",
+    )
+    add("--timezone", metavar="ZONE", help="for days, as Europe/Dublin (default: this machine's)")
+    add("--format", choices=SUFFIXES, help="default: by --output, or a table")
+    add("-o", "--output", type=Path, metavar="FILE")
+    add_source_options(parser)
+    add_engine_options(parser)
+    add_kafka_options(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    if not args.sources and args.stream is None:
+        raise UserError("name a file, folder or data set to sum up, or a --stream")
+    model = model_from(args) if args.task or args.model else None
+    summariser = Summariser(model, args.against, args.timezone)
+    rows = [] if args.stream is None else _of_stream(args, summariser, args.stream)
+    opened = []
+    for source in args.sources:
+        if args.broker and not Path(source).exists():
+            rows += _of_stream(args, summariser, source)
+        elif files := label_files(source):
+            rows += [row for file in files for row in summariser.of_file(file)]
+        else:
+            engine = load_engine(model_from(args), args.device, args.false_alarms)
+            opened.append(Sources(argparse.Namespace(**vars(args), source=source), engine.task))
+            for recording in opened[-1]:
+                timeline, labels = label_recording(recording, engine)
+                deque(timeline.follow(labels), maxlen=0)
+                rows += summariser.of_timeline(timeline)
+    suffix = args.output and args.output.suffix.lower()
+    named = next((name for name, end in SUFFIXES.items() if end == suffix), "table")
+    with text_output(args.output) as out:
+        write_rows(out, rows, args.format or named)
+    for sources in opened:
+        sources.finish()
+
+
+def _of_stream(
+    args: argparse.Namespace, summariser: Summariser, stream: str
+) -> list[dict[str, Any]]:
+    from physiostream.stream.client import Client
+
+    with Client(kafka_from(args)) as client:
+        rows = summariser.of_labels(client.labels(stream, from_beginning=True).so_far())
+    if not rows:
+        raise UserError(f"Kafka holds no labels of stream {stream!r}: `status` says why")
+    return rows
