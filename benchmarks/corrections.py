@@ -150,7 +150,7 @@ def microseconds_a_window(engine: Engine, atoms: int, streams: int = 64) -> floa
     return 1e6 * spent / count
 
 
-def summarise(results: Sequence[Errors], method: str) -> dict[str, float]:
+def overview(results: Sequence[Errors], method: str) -> dict[str, float]:
     plain, after = np.array([(each.plain, getattr(each, method)) for each in results]).T
     points = 100 * (plain - after) / [each.windows for each in results]
     return {"errors_removed": 100 * (1 - after.sum() / plain.sum()), "worst_points": points.min()}
@@ -171,7 +171,7 @@ def main() -> None:
         results = [measure(engine, *each, args.corrections, args.users) for each in found]
         if not results:
             parser.error(f"no {args.side} subject of {engine.id} is in the data: give --source")
-        gains = {method: summarise(results, method) for method in ("corrected", "enrolled")}
+        gains = {method: overview(results, method) for method in ("corrected", "enrolled")}
         costs = {n: microseconds_a_window(engine, n) for n in (0, 20, MAX_ATOMS)}
         if args.json:
             each = [asdict(result) for result in results]

@@ -2,7 +2,6 @@
 
 import argparse
 import logging
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -13,11 +12,11 @@ from physiostream.cli.recipe_options import add_data_options, recipe_from
 from physiostream.model.device import require_extra
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.manifest import find_bundle, load_task, read_manifest
 from physiostream.training.data.listing import list_recordings
 from physiostream.training.data.splits import FOLDS, matching
 from physiostream.training.evaluate import report
 from physiostream.training.evaluate.evaluation import Conditions, evaluate, role_of
+from physiostream.training.recipe import recipe_of
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +60,7 @@ def run(args: argparse.Namespace) -> None:
         )
     if args.folds and (args.subjects or args.split):
         raise UserError("--folds chooses the subjects itself: leave out --subjects and --split")
-    base = args.recipe
-    if args.model:
-        training = read_manifest(find_bundle(args.model)).get("training", {})
-        base = {**training.get("recipe", {}), "task": asdict(load_task(args.model))}
-    recipe = recipe_from(args, base)
+    recipe = recipe_from(args, recipe_of(args.model) if args.model else args.recipe)
 
     try:
         entries = list_recordings(recipe, every_channel=False)

@@ -40,11 +40,11 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, help="default: the recipe's")
 
 
-def add_recipe_options(parser: argparse.ArgumentParser, out: str) -> None:
+def add_recipe_options(parser: argparse.ArgumentParser, out: str, *, required: bool = True) -> None:
     parser.add_argument(
         "--task",
         "--recipe",
-        required=True,
+        required=required,
         metavar="NAME_OR_TOML",
         help=f"{', '.join(shipped_recipes())}, or a recipe of your own",
     )

@@ -32,6 +32,13 @@ def find_bundle(model: str | Path) -> Path:
     )
 
 
+def is_bundle(model: str | Path) -> bool:
+    try:
+        return bool(find_bundle(str(model)))
+    except UserError:
+        return False
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Return the manifest as it is stored, in any format that this release reads."""
     try:

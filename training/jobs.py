@@ -1,5 +1,6 @@
 """Whole runs, as the commands start them: read the data, learn, write the result."""
 
+import dataclasses
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,11 +10,12 @@ from msgspec.structs import replace
 
 from physiostream.model.bundle import Bundle
 from physiostream.model.errors import UserError
+from physiostream.replay.truth.intervals import class_of
 from physiostream.training.data.corpus import Corpus, read_corpus
 from physiostream.training.data.listing import Listed, list_recordings
 from physiostream.training.data.splits import Sides, divide, folds, matching
 from physiostream.training.loop import Run
-from physiostream.training.pipeline import count_labels, start_run, train
+from physiostream.training.pipeline import count_labels, start_run, train, train_further
 from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.pretrain.pretraining import check_toolbox, pretrain
 from physiostream.training.recipe import ContextTuning, ReadoutPlan, Recipe, Tuning
@@ -38,9 +40,14 @@ def train_job(
     """Train and save a bundle. The test subjects' samples are never read."""
     if encoder:
         recipe = replace(recipe, architecture=encoder.architecture_for(recipe))
+    if recipe.tune.mode == "adapt":
+        # The bundle's calibration stays, so nobody is held out for one.
+        recipe = replace(recipe, split=replace(recipe.split, validation=(), hold_out=False))
     check_toolbox(recipe)
     entries = list_recordings(recipe)
     sides = _sides(recipe, entries)
+    if recipe.tune.mode != "adapt":
+        recipe = _with_classes_of(recipe, [e for e in entries if e.subject in sides.train])
     corpus = _read(recipe, entries, sides.train + sides.validation, folder)
     bundle, runs = _learn(recipe, corpus, sides, folder, device, encoder)
     bundle.save(folder)
@@ -53,6 +60,7 @@ def fold_bundles(recipe: Recipe, name: str, folder: Path, device: torch.device) 
     """Train one bundle for each fold. Checkpoints stay until the last is done."""
     check_toolbox(recipe)
     entries = list_recordings(recipe)
+    recipe = _with_classes_of(recipe, entries)
     splits = folds(_labelled(entries), recipe.split, name)
     subjects = matching((entry.subject for entry in entries), splits[0].only)
     corpus, finished = _read(recipe, entries, subjects, folder), []
@@ -74,6 +82,9 @@ def _learn(
     device: torch.device,
     encoder: Pretrained | None,
 ) -> tuple[Bundle, list[Run]]:
+    if recipe.tune.mode == "adapt":
+        run = start_run(recipe, corpus, folder, device, encoder)
+        return train_further(run, recipe, corpus, sides, encoder), [run]
     count_labels(recipe, corpus, corpus.rows_of(sides.train), corpus.rows_of(sides.validation))
     runs = []
     if not encoder and recipe.pretrain.enabled:
@@ -91,6 +102,18 @@ def _pretraining_run(recipe: Recipe, corpus: Corpus, folder: Path, device: torch
     return start_run(bare, corpus, folder, device)
 
 
+def _with_classes_of(recipe: Recipe, entries: Sequence[Listed]) -> Recipe:
+    if not (optional := {*recipe.optional} & {*recipe.task.classes}):
+        return recipe
+    words = {each.label for entry in entries for each in entry.recording.load_truth()}
+    found = {class_of(word, recipe.task.classes) for word in words}
+    absent = optional - found - {entry.data.label for entry in entries}
+    if absent:
+        log.info("the data has no %s, so neither has the model", " or ".join(sorted(absent)))
+    classes = tuple(name for name in recipe.task.classes if name not in absent)
+    return replace(recipe, task=dataclasses.replace(recipe.task, classes=classes))
+
+
 def _labelled(entries: Sequence[Listed]) -> set[str]:
     return {entry.subject for entry in entries if entry.data.label or entry.recording.load_truth()}
 
@@ -105,4 +128,5 @@ def _sides(recipe: Recipe, entries: Sequence[Listed]) -> Sides:
 def _read(
     recipe: Recipe, entries: Sequence[Listed], subjects: Sequence[str], folder: Path
 ) -> Corpus:
-    return read_corpus(recipe.task, [each for each in entries if each.subject in subjects], folder)
+    chosen = [each for each in entries if each.subject in subjects]
+    return read_corpus(recipe.task, chosen, folder, list(recipe.tune.either))

@@ -5,6 +5,7 @@ import json
 import logging
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from physiostream.training.loop import Run
 from physiostream.training.pretrain.pretrained import Pretrained
 from physiostream.training.recipe import Recipe, recipe_fields
 from physiostream.training.tune import context as streams
+from physiostream.training.tune.adapting import adapt
 from physiostream.training.tune.dictionary import (
     alarm_curve,
     build_dictionary,
@@ -28,6 +30,7 @@ from physiostream.training.tune.dictionary import (
     clear_cases,
     code,
     limit_alarms,
+    limit_between,
 )
 from physiostream.training.tune.encoder import tune_encoder
 
@@ -74,15 +77,9 @@ def train(
     else:
         held = rows
     calibration = _calibration(recipe, corpus, held, embeddings, dictionary)
-    training = {
-        "subjects": sorted({*sides.train, *(pretrained.subjects if pretrained else ())}),
-        "validation": sides.validation,
-        "test": sides.test,
-        "surrogate": bool(corpus.surrogates),
-        "pretrained": pretrained is not None,
-        "labels": counts,
-        "recipe": recipe_fields(recipe),
-    }
+    if len(features.unfamiliar):
+        spoilt = streams.streamed(network, features.unfamiliar, run.device).flatten(0, 1)
+        calibration = limit_between(calibration, code(dictionary, spoilt.numpy())[1])
     network.cpu()
     return Bundle(
         name=recipe.name,
@@ -92,8 +89,43 @@ def train(
         graphs=export_graphs(network),
         dictionary=dictionary,
         calibration=calibration,
-        training=training,
+        training=_provenance(recipe, corpus, sides, pretrained) | {"labels": counts},
     )
+
+
+def train_further(
+    run: Run, recipe: Recipe, corpus: Corpus, sides: Sides, pretrained: Pretrained | None
+) -> Bundle:
+    """Mode `adapt`."""
+    base, rows = pretrained and pretrained.bundle, corpus.rows_of(sides.train)
+    if not base or base.task.classes != recipe.task.classes:
+        raise UserError("mode adapt needs a model with the same classes as --encoder")
+    torch.manual_seed(recipe.seed)
+    corpus = corpus.with_label_fraction(recipe.tune.label_fraction, [rows])
+    if (corpus.labels[rows] == UNLABELLED).all():
+        raise UserError("no window has a label: put label files beside the recordings")
+    network = adapt(run, base, corpus, rows, recipe)
+    return base.changed(
+        name=recipe.name,
+        weights=network.weights(),
+        graphs=export_graphs(network),
+        training=_provenance(recipe, corpus, sides, pretrained),
+    )
+
+
+def _provenance(
+    recipe: Recipe, corpus: Corpus, sides: Sides, pretrained: Pretrained | None
+) -> dict[str, Any]:
+    base = pretrained and pretrained.bundle
+    return {
+        "subjects": sorted({*sides.train, *(pretrained.subjects if pretrained else ())}),
+        "validation": sides.validation,
+        "test": sides.test,
+        "surrogate": bool(corpus.surrogates or (base and base.training.get("surrogate"))),
+        "pretrained": pretrained is not None,
+        **({"from": base.id} if base else {}),
+        "recipe": recipe_fields(recipe),
+    }
 
 
 def count_labels(recipe: Recipe, corpus: Corpus, rows: Tensor, held: Tensor) -> dict[str, int]:
@@ -147,6 +179,8 @@ def _calibration(
     calibration = calibrate(
         residuals, labels, weights.numpy(), misfits, recipe.readout.misfit_margin
     )
+    prior = np.log([recipe.readout.prior.get(name, 1) for name in recipe.task.classes])
+    calibration = replace(calibration, bias=tuple((calibration.bias + prior).tolist()))
     if recipe.task.alarm:
         alarm = recipe.task.classes.index(recipe.task.alarm)
         for data in recipe.data:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
@@ -11,6 +12,7 @@ from msgspec import Meta
 
 from physiostream.model.architecture import Architecture
 from physiostream.model.errors import UserError
+from physiostream.model.manifest import find_bundle, read_manifest, task_of
 from physiostream.model.task import STAGES, Task
 from physiostream.stream.signals.kinds import kind_of
 
@@ -22,7 +24,7 @@ Count: TypeAlias = Annotated[int, Meta(ge=1)]
 Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 Weight: TypeAlias = Annotated[float, Meta(ge=0)]
 Share: TypeAlias = Annotated[float, Meta(ge=0, le=1)]
-Mode: TypeAlias = Literal["frozen", "projection", "finetune", "semitime"]
+Mode: TypeAlias = Literal["frozen", "projection", "finetune", "semitime", "adapt"]
 
 
 class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -47,6 +49,8 @@ class Data(_Section, frozen=True):
     """For excerpts, which would mislead the context and the calibration."""
     false_alarms: Share = 1.0
     """The most validation windows of this source that may wrongly get the `alarm` class."""
+    augment: tuple[Table, ...] = ()
+    """Changes each recording once, as it is read to learn from."""
 
 
 class Split(_Section, frozen=True):
@@ -93,6 +97,10 @@ class Tuning(Schedule, frozen=True):
     """The class that `overlay` lays windows on."""
     backdrop_augment: tuple[Table, ...] = ()
     """Applied before `augment`, and only to windows of that class."""
+    unfamiliar: tuple[Table, ...] = ()
+    """Turns a window into one that must get no label."""
+    either: dict[str, tuple[str, ...]] = {}
+    """Labels that stand for any one of several classes, such as stairs that go up or down."""
     channels: tuple[Count, ...] = (6, 6, 6, 6, 1)
     """For a task that reads every channel: how many a batch draws of each window, one at random."""
     label_fraction: Annotated[float, Meta(gt=0, le=1)] = 1.0
@@ -111,12 +119,15 @@ class ContextTuning(Schedule, frozen=True):
     length: Count = 200
     devices: Annotated[int, Meta(ge=0)] = 2
     """Copies of each recording as `augment` changes it, the same way throughout."""
-    augment: tuple[Table, ...] = ({"name": "scale"},)
+    augment: tuple[Table, ...] | None = None
+    """None means those of `[tune]`."""
     splice: Count = 1
     """A stream joins up to this many stretches, for data whose recordings have one class each."""
     lead_class: str | None = None
     lead_windows: Count = 960
     """Some streams begin with up to this many windows of `lead_class`."""
+    starts: Annotated[int, Meta(ge=0)] = 0
+    """Short streams in each batch besides, most of which begin in `lead_class`."""
     balance: Share = 0.0
     noise: Weight = 0.1
 
@@ -131,10 +142,24 @@ class ReadoutPlan(_Section, frozen=True):
     """At least this share of each class, the clearest, gives atoms."""
     misfit_margin: Positive = 1.25
     """A window is unfamiliar at this many times the misfit that 99.9% of calibration is under."""
+    prior: dict[str, Positive] = {}
+    """How much likelier a class is in life than in the data, such as 0.3 for a rare one."""
     alarm: str | None = None
     """It becomes the task's `alarm`."""
     false_alarms_a_day: Positive | None = None
     """Set the alarm's threshold by false events in the calibration subjects' background."""
+
+
+class Adapting(Schedule, frozen=True):
+    """Tuning a whole bundle. A batch is `batch` streams, each of up to `length` windows."""
+
+    steps: Annotated[int, Meta(ge=0)] = 150
+    batch: Annotated[int, Meta(ge=2)] = 6
+    learning_rate: Positive = 3e-4
+    weight_decay: Weight = 0.0
+    length: Count = 60
+    anchor: Weight = 1.0
+    """The weight of staying as the bundle was, on windows that `[tune]` has augmented."""
 
 
 class Recipe(_Section, frozen=True):
@@ -146,10 +171,13 @@ class Recipe(_Section, frozen=True):
     split: Split = Split()
     sleep_period: bool = False
     """Of a scored recording over 12 hours long, keep the sleep and 30 minutes either side."""
+    optional: tuple[str, ...] = ()
+    """Classes that the model goes without when no training recording has them."""
     pretrain: Pretraining = msgspec.field(default_factory=Pretraining)
     tune: Tuning = Tuning()
     context: ContextTuning = ContextTuning()
     readout: ReadoutPlan = ReadoutPlan()
+    adapt: Adapting = Adapting()
 
     def __post_init__(self) -> None:
         named = self.context.lead_class, self.tune.backdrop
@@ -189,6 +217,12 @@ def load_recipe(
         return msgspec.convert(msgspec.to_builtins(fields), Recipe)
     except (msgspec.ValidationError, AttributeError, TypeError) as error:
         raise UserError(f"the recipe is not valid: {error}") from None
+
+
+def recipe_of(model: str | Path) -> Table:
+    """Return the fields of the recipe that made a bundle, with the task as it now is."""
+    manifest = read_manifest(find_bundle(model))
+    return {**manifest.get("training", {}).get("recipe", {}), "task": asdict(task_of(manifest))}
 
 
 def recipe_fields(recipe: Recipe) -> Table:

@@ -1,4 +1,4 @@
-"""Simulated artefacts that an EEG model must not take for the brain. Each is of about unit size."""
+"""Simulated signals that an EEG model must not take for the brain; of unit size, unless stated."""
 
 import math
 
@@ -48,7 +48,47 @@ def pops(shape: torch.Size, t: Tensor) -> Tensor:
     return result
 
 
+def noisy_heart(shape: torch.Size, t: Tensor) -> Tensor:
+    """An ECG in microvolts, with noise and a wandering baseline."""
+    _, whole = _draws(shape, t)
+    slope = whole(-0.5, 1.2).relu()
+    noise = whole(-4.6, -1.2).exp() * _coloured(shape, t, slope) / (1 + slope)
+    wander = whole(-0.2, 0.4).relu() * _breath(shape, t)
+    return (heartbeat(shape, t) + noise + wander) * whole(4.5, 7.6).exp()
+
+
+def floating_lead(shape: torch.Size, t: Tensor) -> Tensor:
+    """A random walk in microvolts, with noise and sudden steps."""
+    _, whole = _draws(shape, t)
+    walk = _coloured(shape, t, whole(1.9, 2.4))
+    noise = whole(-6, -1.5).exp() * torch.randn(shape).to(t)
+    return (walk + noise + whole(-2, 2).relu() * pops(shape, t)) * whole(3.7, 7).exp()
+
+
+def breathing(shape: torch.Size, t: Tensor) -> Tensor:
+    """A breathing belt, or sweat on a loose lead, over white noise; in microvolts."""
+    _, whole = _draws(shape, t)
+    noise = whole(-5.5, -1.5).exp() * torch.randn(shape).to(t)
+    return (_breath(shape, t) + noise) * whole(3.5, 7).exp()
+
+
 ARTEFACTS = (heartbeat, square_wave, muscle, pops)
+NOT_EEG = (noisy_heart, noisy_heart, floating_lead, floating_lead, breathing)
+
+
+def _breath(shape: torch.Size, t: Tensor) -> Tensor:
+    each, whole = _draws(shape, t)
+    turn = 2 * math.pi * (whole(0.05, 0.45) * t + each(0, 1))
+    return turn.sin() + whole(0, 0.3) * (2 * turn + whole(0, 7)).sin()
+
+
+def _coloured(shape: torch.Size, t: Tensor, slope: Tensor) -> Tensor:
+    """Noise of unit size whose power falls as frequency to that power, cut from a longer one."""
+    bins = torch.arange(len(t) + 1).to(t).clamp(min=1)
+    spectrum = torch.fft.rfft(torch.randn(*shape[:2], 2 * len(t)).to(t)) * bins ** (-slope / 2)
+    noise: Tensor = torch.fft.irfft(spectrum)[..., : len(t)]
+    noise = noise - noise.mean(2, keepdim=True)
+    return noise / noise.std(2, keepdim=True)
 
 
 class _Uniform:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import tempfile
+import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from tqdm import tqdm
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.training.data.augmentations import Augment
+from physiostream.training.augment.steps import Augment
 from physiostream.training.data.cutting import cut_windows
 from physiostream.training.data.listing import Listed
 from physiostream.training.recipe import Data, Recipe
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 UNLABELLED = -1
 _NEAR = 20
-_HALF_MAX = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Corpus:
     """The tracks that are no real recordings."""
     firsts: Tensor | None = None
     """For a task that reads every channel: where each window's begin, and last their number."""
+    vague: Tensor | None = None
+    """For each window: the place of its label among the recipe's `either`, or `UNLABELLED`."""
 
     def windows(self, rows: Tensor, channels: int | None = None) -> Tensor:
         """Return (rows, channels, samples).
@@ -132,13 +134,11 @@ class Corpus:
 
 
 class Backdrops:
-    """Stretches of the recipe's `backdrop` class among `rows`, and its own augmentations."""
+    """Stretches of the recipe's `backdrop` class among `rows`."""
 
     def __init__(self, corpus: Corpus, rows: Tensor, recipe: Recipe) -> None:
         name = recipe.tune.backdrop
-        self._label = recipe.task.classes.index(name) if name else UNLABELLED
-        self._augment = Augment(recipe.tune.backdrop_augment, recipe.task.rate)
-        own = corpus.labels[rows] == self._label
+        own = corpus.labels[rows] == (recipe.task.classes.index(name) if name else UNLABELLED)
         self.corpus, self.rows = corpus, rows[own] if own.any() else rows
         self.often = corpus.weights(self.rows).cumsum(0)
 
@@ -147,13 +147,6 @@ class Backdrops:
         starts = draw(torch.arange(len(self.rows)), self.often, count)
         places = (starts[:, None] + torch.arange(length)) % len(self.rows)
         return self.corpus.windows(self.rows[places.flatten()], channels)
-
-    def disturb(self, windows: Tensor, labels: Tensor) -> Tensor:
-        """Apply `backdrop_augment` to the windows of that class."""
-        own = (labels == self._label).to(windows.device)
-        if not (self._augment.steps and own.any()):
-            return windows
-        return windows.index_put((own,), self._augment(windows[own]))
 
 
 def _numbered(values: Sequence[object]) -> Tensor:
@@ -177,11 +170,14 @@ def draw(rows: Tensor, cumulative_weights: Tensor, count: int) -> Tensor:
     return rows[torch.searchsorted(cumulative_weights, points)]
 
 
-def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
+def read_corpus(
+    task: Task, entries: Sequence[Listed], folder: Path, either: Sequence[str] = ()
+) -> Corpus:
     """Cut the recordings into a nameless file in `folder`. Only `ok` windows are kept."""
     # Half precision keeps EEG in microvolts to 66 dB below its level, in half the space.
     dtype = np.float16 if set(task.units) == {"uV"} else np.float32
-    places = {name: place for place, name in enumerate(task.classes)}
+    named = replace(task, classes=(*task.classes, *either))
+    places = {name: place for place, name in enumerate(named.classes)}
     labels: list[int] = []
     tracks: list[int] = []
     channel_counts = [0]
@@ -193,17 +189,25 @@ def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
             part = entry.scored()
             cut = cut_windows(task, part.chunks(task))
             ok = np.array([status == "ok" for status in cut.statuses], bool)
-            kept = cut.samples[ok]
+            truth = entry.truth(part, named, cut.numbers[ok].tolist())
+            own = [UNLABELLED if name is None else places[name] for name in truth]
+            kept = (
+                Augment(entry.data.augment, task)
+                .alike(
+                    torch.from_numpy(cut.samples[ok]),
+                    torch.tensor(own),
+                    zlib.crc32(part.name.encode(errors="replace")),
+                )
+                .numpy()
+            )
             if task.every_channel:
                 usable = kept.any(2)
                 kept = kept[usable]
                 channel_counts += usable.sum(1).tolist()
-            file.write(
-                kept.clip(-_HALF_MAX, _HALF_MAX).astype(dtype) if dtype is np.float16 else kept
-            )
-            truth = entry.truth(part, task, cut.numbers[ok].tolist())
-            labels += [UNLABELLED if name is None else places[name] for name in truth]
-            tracks += [track] * len(truth)
+            largest = float(np.finfo(dtype).max)
+            file.write(kept.clip(-largest, largest).astype(dtype).tobytes())
+            labels += own
+            tracks += [track] * len(own)
             statuses.update(cut.statuses)
             surrogates |= {track} if part.surrogate else set()
         counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
@@ -217,12 +221,14 @@ def read_corpus(task: Task, entries: Sequence[Listed], folder: Path) -> Corpus:
         file.flush()
         samples = np.memmap(file, dtype, "r").reshape(-1, len(task.channels), task.window)
     subjects, data = zip(*((entry.subject, entry.data) for entry in entries), strict=True)
+    beyond = torch.tensor(labels) - len(task.classes)
     return Corpus(
         np.asarray(samples),
-        torch.tensor(labels),
+        torch.where(beyond < 0, torch.tensor(labels), UNLABELLED),
         torch.tensor(tracks),
         subjects,
         data,
         frozenset(surrogates),
         torch.tensor(channel_counts).cumsum(0) if task.every_channel else None,
+        beyond.clamp(min=UNLABELLED),
     )

@@ -15,6 +15,7 @@ from physiostream.model.device import INSTALL_EXTRA
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
+from physiostream.replay.truth.comparison import compare, scored_bouts
 from physiostream.replay.truth.event_score import EventScore, score_events
 from physiostream.stream.core import Core
 from physiostream.stream.labelling.bouts import Bouts
@@ -45,6 +46,8 @@ class ScoredRecording:
     """ANCR's probability of its label; NaN where withheld."""
     events: EventScore | None = None
     """For a task with an alarm."""
+    night: dict[str, Any] | None = None
+    """For sleep: the scorer's statistics, and the model's error in each."""
 
     @property
     def served(self) -> list[str | None]:
@@ -88,7 +91,13 @@ def evaluate(
         )
         results.append(
             ScoredRecording(
-                *about, served.windows, served.truth, labels, served.confidence, served.events
+                *about,
+                served.windows,
+                served.truth,
+                labels,
+                served.confidence,
+                served.events,
+                served.night,
             )
         )
     return [result for result in results if result.truth]
@@ -104,6 +113,7 @@ class _Served:
     embeddings: Floats
     """Of the windows that got a label."""
     events: EventScore | None
+    night: dict[str, Any] | None
 
 
 def _serve(
@@ -121,6 +131,9 @@ def _serve(
     if task.alarm:
         true, after = entry.intervals(part), entry.data.aftermath
         events = score_events(task, true, bouts.finish(), part.seconds, aftermath=after)
+    night = None
+    if task.summary == "sleep":
+        night = compare(task, bouts.finish(), scored_bouts(entry.intervals(part), task))
     # Every whole window is owed a label, also one that fell in a gap.
     count = part.windows(task)
     truth = {n: name for n, name in enumerate(entry.truth(part, task, range(count))) if name}
@@ -135,6 +148,7 @@ def _serve(
         ),
         np.array([each.embedding for each in records if each], np.float32),
         events,
+        night,
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from physiostream.replay.truth.event_score import event_figures, events_text
-from physiostream.replay.truth.score import Score, score
+from physiostream.replay.truth.score import Score, aligned, figure, ratio, score
 from physiostream.training.evaluate.evaluation import READOUTS, ScoredRecording
 
 VERSION = 1
@@ -16,6 +16,7 @@ _BINS = 15
 _BLOCK = 20
 _ENOUGH_SUBJECTS = 5
 _MOST_LISTED = 30
+_NIGHT = ("TST", "SOL", "LPS", "WASO", "WASO_LPS", "REM_latency", "N1", "N2", "N3", "REM")
 
 
 def total(
@@ -55,7 +56,9 @@ def summary(
     *interval, unit = accuracy_interval(results)
     sets = _by(results, "set")
     events = [(each.subject, each.events) for each in results if each.events]
-    return ({"events": event_figures(events)} if events else {}) | {
+    nights = {each.recording: each.night for each in results if each.night}
+    extras = {"events": events and event_figures(events), "nights": nights}
+    return {name: value for name, value in extras.items() if value} | {
         "version": VERSION,
         "model": model,
         "notes": _notes(results),
@@ -99,7 +102,20 @@ def as_text(figures: dict[str, Any]) -> str:
             for name, row in table.items()
         ] + [""]
     lines += [events_text(figures["events"])] if "events" in figures else []
+    lines += [_nights_text(figures["nights"])] if "nights" in figures else []
     return "\n".join(lines).rstrip()
+
+
+def _nights_text(nights: dict[str, Any]) -> str:
+    errors = np.array(
+        [[each["errors"][name] for name in _NIGHT] for each in nights.values()], float
+    )
+    known = ~np.isnan(errors)
+    rows = [*zip(nights, errors, strict=True)] if len(nights) <= _MOST_LISTED else []
+    table = [[name, *(figure(each, "+.1f") for each in row)] for name, row in rows]
+    sizes = map(ratio, np.abs(errors).sum(0, where=known), known.sum(0))
+    mean = ["mean size", *(figure(each, ".1f") for each in sizes)]
+    return aligned([["error in minutes", *_NIGHT], *table, mean])
 
 
 def _figures(scored: Score) -> dict[str, Any]:

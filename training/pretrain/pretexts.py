@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from physiostream.model.nn.encoder import Encoder
-from physiostream.training.data.augmentations import Augment
+from physiostream.training.augment.steps import Augment
 from physiostream.training.data.corpus import Corpus
 from physiostream.training.pretrain.losses import LOSSES, pair_head, relation_loss
 from physiostream.training.recipe import Pretraining

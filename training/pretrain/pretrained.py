@@ -10,7 +10,10 @@ import safetensors.torch
 from torch import Tensor
 
 from physiostream.model.architecture import Architecture
+from physiostream.model.bundle import Bundle, load_bundle
 from physiostream.model.errors import UserError
+from physiostream.model.manifest import is_bundle
+from physiostream.model.nn.network import Network
 from physiostream.model.task import Task
 from physiostream.training.recipe import Recipe
 
@@ -26,10 +29,16 @@ class Pretrained:
     weights: dict[str, Tensor]
     subjects: tuple[str, ...]
     """Whose recordings it saw."""
+    bundle: Bundle | None = None
+    """The model that it is part of."""
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(safetensors.torch.save(self.weights)).hexdigest()
+        return (
+            self.bundle.id
+            if self.bundle
+            else hashlib.sha256(safetensors.torch.save(self.weights)).hexdigest()
+        )
 
     def save(self, folder: Path) -> None:
         fields = {
@@ -53,6 +62,12 @@ class Pretrained:
 
 
 def load_pretrained(folder: Path) -> Pretrained:
+    """Read what `pretrain` wrote, or the encoder of a bundle, which may be a shipped name."""
+    if is_bundle(folder):
+        bundle = load_bundle(str(folder))
+        weights = {n: w.contiguous() for n, w in Network.of(bundle).encoder.state_dict().items()}
+        met = (*bundle.training.get("subjects", ()), *bundle.training.get("validation", ()))
+        return Pretrained(bundle.task, bundle.architecture, weights, met, bundle)
     try:
         fields: dict[str, Any] = json.loads((folder / DESCRIPTION).read_bytes())
         if fields["version"] != VERSION:
@@ -65,7 +80,7 @@ def load_pretrained(folder: Path) -> Pretrained:
         )
     except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
         raise UserError(
-            f"{folder} is not an encoder ({error}): give the --out folder of `pretrain`"
+            f"{folder} is not an encoder ({error}): give a model, or the --out folder of `pretrain`"
         ) from None
 
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from physiostream.model.errors import UserError
 from physiostream.model.nn.encoder import Encoder
-from physiostream.training.data.augmentations import Augment
+from physiostream.training.augment.steps import Augment
 from physiostream.training.data.corpus import Corpus, draw
 from physiostream.training.loop import Run, fit
 from physiostream.training.pretrain.losses import LOSSES
@@ -28,10 +28,16 @@ def check_toolbox(recipe: Recipe) -> None:
     windows = torch.randn(2, len(recipe.task.channels), recipe.task.window)
     try:
         for steps in (plan.weak, plan.strong):
-            Augment(steps, recipe.task.rate)(windows, neighbours=lambda: windows)
-        for steps in (recipe.tune.augment, recipe.tune.backdrop_augment, recipe.context.augment):
-            backdrop = {"backdrop": lambda: windows} if recipe.tune.backdrop else {}
-            Augment(steps, recipe.task.rate)(windows, **backdrop)
+            Augment(steps, recipe.task)(windows, neighbours=lambda: windows)
+        tune = recipe.tune
+        backdrop = {"backdrop": lambda: windows} if tune.backdrop else {}
+        steps = (
+            *tune.augment,
+            *tune.backdrop_augment,
+            *tune.unfamiliar,
+            *(recipe.context.augment or ()),
+        )
+        Augment(steps, recipe.task)(windows, torch.zeros(2, dtype=torch.long), **backdrop)
         halved = windows[..., : windows.shape[2] // (1 + (recipe.tune.mode == "semitime"))]
         Encoder(recipe.task, recipe.architecture)(halved)
     except RuntimeError as error:
@@ -52,7 +58,7 @@ def pretrain(run: Run, recipe: Recipe, corpus: Corpus, subjects: tuple[str, ...]
     widths = {"time": sizes.widths[-1], "spectral": sizes.spectral_width}
     heads = Heads(widths, sizes.embedding, plan)
     module = nn.ModuleList([encoder, heads]).to(run.device).train()
-    weak, strong = Augment(plan.weak, recipe.task.rate), Augment(plan.strong, recipe.task.rate)
+    weak, strong = Augment(plan.weak, recipe.task), Augment(plan.strong, recipe.task)
     often = corpus.weights(rows).cumsum(0)
 
     def loss() -> Tensor:

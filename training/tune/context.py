@@ -1,6 +1,7 @@
 """Train the context on streams as they come live: from any moment, through any device."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -8,16 +9,19 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from physiostream.model.nn.network import Network
-from physiostream.training.data.augmentations import Augment
+from physiostream.training.augment.steps import Augment
 from physiostream.training.data.corpus import UNLABELLED, Backdrops, Corpus, draw
 from physiostream.training.loop import Run, fit
 from physiostream.training.recipe import ContextTuning, Recipe
-from physiostream.training.tune.encoder import CosineHead
+from physiostream.training.tune.head import CosineHead
 
 _SLICE = 128
 _OPENING_CHANCE = 0.15
 # An opening stretch of `lead_class` repeats a few windows many times, so each counts for little.
 _OPENING_WEIGHT = 0.05
+# A short stream's few windows count for more, and it begins in `lead_class` this much more often.
+_START_WINDOWS, _START_WEIGHT, _START_LEAD = 10, 3.0, 3.0
+_SPOILT_STRETCHES, _SPOILT_WINDOWS, _SPOILT_CHANCE = 400, 8, 0.12
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,16 @@ class Features:
     rows: Tensor
     values: Tensor
     """(1 + devices, rows, width), on the CPU."""
+    unfamiliar: Tensor
+    """(stretches, windows, width) that must get no label; none unless the recipe makes them."""
 
 
 @torch.no_grad()
 def encode(
     network: Network, corpus: Corpus, rows: Tensor, recipe: Recipe, device: torch.device
 ) -> Features:
-    augment = Augment(recipe.context.augment, recipe.task.rate)
+    given = recipe.context.augment
+    augment = Augment(recipe.tune.augment if given is None else given, recipe.task)
     network.to(device).eval()
     width = network.features(corpus.windows(rows[:1]).to(device)).shape[1]
     values = torch.empty(1 + recipe.context.devices, len(rows), width)
@@ -42,36 +49,40 @@ def encode(
     parts = [part for run in torch.arange(len(rows)).split(counts) for part in run.split(_SLICE)]
     backdrops = Backdrops(corpus, rows, recipe)
 
-    def through_device(windows: Tensor) -> Tensor:
-        # As channels of one window, they all get the same draw.
-        shape = (1, -1, windows.shape[2])
-        changed = augment(
-            windows.view(shape), backdrop=lambda: backdrops(1, *windows.shape[:2]).view(shape)
-        )
-        return changed.reshape(windows.shape)
+    for part in tqdm(parts, "encoding", unit="batch", disable=None):
+        windows, labels = corpus.windows(rows[part]), corpus.labels[rows[part]]
+        backdrop = partial(backdrops, 1, *windows.shape[:2])
+        for copy, seed in enumerate(seeds[:, corpus.tracks[rows[part[0]]]].tolist()):
+            changed = augment.alike(windows, labels, seed, backdrop=backdrop) if copy else windows
+            values[copy, part] = network.features(changed.to(device)).cpu()
 
-    with torch.random.fork_rng([]):
-        for part in tqdm(parts, "encoding", unit="batch", disable=None):
-            windows = corpus.windows(rows[part])
-            for copy, seed in enumerate(seeds[:, corpus.tracks[rows[part[0]]]].tolist()):
-                torch.default_generator.manual_seed(seed)
-                changed = through_device(windows) if copy else windows
-                values[copy, part] = network.features(changed.to(device)).cpu()
-    return Features(rows, values)
+    spoil = Augment(recipe.tune.unfamiliar, recipe.task)
+    unfamiliar = torch.empty(_SPOILT_STRETCHES * bool(spoil.steps), _SPOILT_WINDOWS, width)
+    for stretch, seed in zip(
+        unfamiliar, torch.randint(2**31, [len(unfamiliar)]).tolist(), strict=True
+    ):
+        some = rows[torch.randint(len(rows), [_SPOILT_WINDOWS])]
+        spoilt = spoil.alike(corpus.windows(some), corpus.labels[some], seed)
+        stretch[:] = network.features(spoilt.to(device))
+    return Features(rows, values, unfamiliar)
 
 
-@torch.no_grad()
 def embed(network: Network, corpus: Corpus, features: Features, device: torch.device) -> Tensor:
     """Return (1 + devices, rows, embedding), each track streamed from its start."""
     counts = corpus.tracks[features.rows].unique_consecutive(return_counts=True)[1].tolist()
-    copies = len(features.values)
-    fresh = torch.zeros(copies, network.sizes.context_size, device=device)
-    embeddings = []
-    for track in features.values.split(counts, 1):
-        streams = torch.arange(copies, device=device).repeat_interleave(track.shape[1])
-        embedded, _ = network.eval().embed(track.flatten(0, 1).to(device), streams, fresh)
-        embeddings.append(embedded.unflatten(0, (copies, -1)).cpu())
-    return torch.cat(embeddings, 1)
+    return torch.cat(
+        [streamed(network, each, device) for each in features.values.split(counts, 1)], 1
+    )
+
+
+@torch.no_grad()
+def streamed(network: Network, values: Tensor, device: torch.device) -> Tensor:
+    """Return the embeddings of (streams, windows, width) features."""
+    count, length, _ = values.shape
+    fresh = torch.zeros(count, network.sizes.context_size, device=device)
+    streams = torch.arange(count, device=device).repeat_interleave(length)
+    embedded, _ = network.eval().embed(values.flatten(0, 1).to(device), streams, fresh)
+    return embedded.view(count, length, network.sizes.embedding).cpu()
 
 
 class StreamSampler:
@@ -86,7 +97,16 @@ class StreamSampler:
         self.starts = self.ends - counts
         self.places = (self.labels != UNLABELLED).nonzero()[:, 0]
         balance = 0.5 if plan.splice > 1 else 0
-        self.often = corpus.weights(rows[self.places], balance).cumsum(0)
+        weights = corpus.weights(rows[self.places], balance)
+        leading = self.labels[self.places] == (UNLABELLED if opening is None else opening)
+        self.often = weights.cumsum(0)
+        self.often_first = torch.where(leading, _START_LEAD * weights, weights).cumsum(0)
+
+    def short_streams(self) -> list[Tensor]:
+        """Return the places of the first few windows of `starts` streams."""
+        firsts = draw(self.places, self.often_first, self.plan.starts)
+        ends = torch.minimum(firsts + _START_WINDOWS, self.ends[self.track[firsts]])
+        return list(map(torch.arange, firsts.tolist(), ends.tolist()))
 
     def stream(self) -> tuple[Tensor, int]:
         """Return the places of one stream's windows, and how many open it as `lead_class`."""
@@ -118,37 +138,42 @@ def tune_context(
     plan, classes = recipe.context, recipe.task.classes
     opening = classes.index(plan.lead_class) if plan.lead_class else None
     sampler = StreamSampler(corpus, features.rows, plan, opening)
-    head = CosineHead(recipe.architecture.embedding, len(classes))
+    head = CosineHead(recipe)
     assert network.context is not None
     module = nn.ModuleList([network.context, head]).to(run.device).train()
     counts = sampler.labels[sampler.places].bincount(minlength=len(classes))
-    class_weights = (counts.max() / counts) ** plan.balance
-    fresh = torch.zeros(plan.batch, network.sizes.context_size, device=run.device)
+    class_weights = functional.pad((counts.max() / counts) ** plan.balance, (0, 1), value=1)
+    count = plan.batch + plan.starts
+    fresh = torch.zeros(count, network.sizes.context_size, device=run.device)
     spread = features.values[0].std(0)
 
     def loss() -> Tensor:
         drawn = [sampler.stream() for _ in range(plan.batch)]
-        places = torch.cat([each for each, _ in drawn])
-        streams = torch.repeat_interleave(torch.tensor([len(each) for each, _ in drawn]))
-        in_opening = torch.cat([torch.arange(len(each)) < count for each, count in drawn])
-        copies = torch.randint(len(features.values), (plan.batch,))[streams]
-        inputs = features.values[copies, places]
+        stretches = [each for each, _ in drawn] + sampler.short_streams()
+        places, lengths = torch.cat(stretches), torch.tensor([len(each) for each in stretches])
+        streams = torch.repeat_interleave(lengths)
+        along = torch.arange(len(places)) - (lengths.cumsum(0) - lengths)[streams]
+        leads = torch.tensor([lead for _, lead in drawn] + [0] * plan.starts)
+        inputs = features.values[torch.randint(len(features.values), (count,))[streams], places]
+        truth = sampler.labels[places]
+        if len(features.unfamiliar):
+            # Some streams have a spoilt stretch, which must not mislead the windows after it.
+            since = along - (lengths * (2 * torch.rand(count) - 1).relu()).long()[streams]
+            lasting = torch.randint(1, 5 * _SPOILT_WINDOWS, [count]) * (
+                torch.rand(count) < _SPOILT_CHANCE
+            )
+            spoilt = (since >= 0) & (since < lasting[streams])
+            which = torch.randint(len(features.unfamiliar), [count])[streams[spoilt]]
+            inputs[spoilt] = features.unfamiliar[which, since[spoilt] % _SPOILT_WINDOWS]
+            truth[spoilt] = head.unfamiliar
         # Noise on each window, and an offset on each stream, keep it from knowing the subjects.
-        noise = torch.randn_like(inputs) + torch.randn(plan.batch, len(spread))[streams]
+        noise = torch.randn_like(inputs) + torch.randn(count, len(spread))[streams]
         inputs = inputs + plan.noise * spread * noise
         embeddings, _ = network.embed(inputs.to(run.device), streams.to(run.device), fresh)
-        truth = sampler.labels[places]
-        weights = (
-            class_weights[truth]
-            * (truth != UNLABELLED)
-            * torch.where(in_opening, _OPENING_WEIGHT, 1)
-        )
-        errors = functional.cross_entropy(
-            head(embeddings),
-            truth.clamp(min=0).to(run.device),
-            reduction="none",
-            label_smoothing=recipe.tune.smoothing,
-        )
+        weights = class_weights[truth] * (truth != UNLABELLED)
+        weights[along < leads[streams]] *= _OPENING_WEIGHT
+        weights[streams >= plan.batch] *= _START_WEIGHT
+        errors = head.errors(embeddings, truth.clamp(min=0).to(run.device))
         return errors @ (weights / weights.sum().clamp(min=1)).to(run.device)
 
     fit(run, "context", module, loss, plan)

@@ -28,6 +28,7 @@ _MOST_CLUSTERED = 12_000
 _RATES_A_DAY = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64)
 _USUAL_LOG_SCALE = math.log(5.0)
 _MISFIT_QUANTILE = 0.999
+_PART_WAY = 0.6
 
 
 def clear_cases(
@@ -106,6 +107,11 @@ def calibrate(
     best = optimize.minimize(loss, np.zeros(len(stiffness)), jac=True, method="L-BFGS-B").x.tolist()
     limit = misfit_margin * float(np.quantile(misfits, _MISFIT_QUANTILE))
     return Calibration(math.exp(_USUAL_LOG_SCALE + best[0]), tuple(best[1:]), limit)
+
+
+def limit_between(calibration: Calibration, unfamiliar_misfits: Floats) -> Calibration:
+    """Put the limit of the familiar where a window is nearer to those known not to be."""
+    return replace(calibration, max_misfit=_PART_WAY * float(np.median(unfamiliar_misfits)))
 
 
 def limit_alarms(

@@ -1,5 +1,6 @@
 """Teach the encoder the labels, one window at a time: fine-tuning, and SemiTime."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -8,25 +9,16 @@ from torch.nn import functional
 
 from physiostream.model.nn.encoder import Encoder
 from physiostream.model.nn.network import Network
-from physiostream.training.data.augmentations import Augment
+from physiostream.training.augment.steps import Augment
 from physiostream.training.data.corpus import UNLABELLED, Backdrops, Corpus, draw
 from physiostream.training.loop import Run, fit
 from physiostream.training.pretrain.losses import pair_head, relation_loss
 from physiostream.training.recipe import Recipe
+from physiostream.training.tune.head import CosineHead
 
 _SURE = 0.9
 _HEAD_WEIGHT = 0.2
-
-
-class CosineHead(nn.Module):
-    """Class scores by angle alone, which is all that ANCR will see of an embedding."""
-
-    def __init__(self, width: int, classes: int) -> None:
-        super().__init__()
-        self.directions = nn.Parameter(torch.randn(width, classes))
-
-    def forward(self, embeddings: Tensor) -> Tensor:
-        return 12 * functional.normalize(embeddings) @ functional.normalize(self.directions, dim=0)
+_FEW = 0.08
 
 
 def tune_encoder(run: Run, network: Network, corpus: Corpus, rows: Tensor, recipe: Recipe) -> None:
@@ -35,22 +27,36 @@ def tune_encoder(run: Run, network: Network, corpus: Corpus, rows: Tensor, recip
     width, labelled = recipe.architecture.embedding, rows[corpus.labels[rows] != UNLABELLED]
     often = corpus.weights(labelled, plan.balance).cumsum(0)
     any_often = corpus.weights(rows).cumsum(0)
-    backdrops, steps = Backdrops(corpus, rows, recipe), Augment(plan.augment, task.rate)
-    head, relation = CosineHead(width, len(task.classes)), pair_head(width)
+    own = [step | {"only": [plan.backdrop]} for step in plan.backdrop_augment]
+    backdrops, steps = Backdrops(corpus, rows, recipe), Augment([*own, *plan.augment], task)
+    spoil = Augment(plan.unfamiliar, task)
+    head, relation = CosineHead(recipe), pair_head(width)
+    few = math.ceil(_FEW * plan.batch)
+    vague = rows[:0] if corpus.vague is None else rows[corpus.vague[rows] != UNLABELLED]
     module = nn.ModuleList([encoder, head, relation, *filter(None, [network.score])])
     module.to(run.device).train()
     if plan.mode == "projection":
         encoder.eval().requires_grad_(False).project.requires_grad_(True)
 
-    def augment(windows: Tensor) -> Tensor:
+    def augment(windows: Tensor, labels: Tensor | None = None) -> Tensor:
         count, channels, _ = windows.shape
-        return steps(windows, backdrop=lambda: backdrops(count, 1, channels).to(run.device))
+        labels = torch.full([count], UNLABELLED) if labels is None else labels
+        return steps(windows, labels, backdrop=lambda: backdrops(count, 1, channels).to(run.device))
 
     def labelled_batch() -> tuple[Tensor, Tensor]:
+        """Return windows, and their targets for the head."""
         batch = draw(labelled, often, plan.batch)
+        if len(vague):
+            batch = torch.cat([batch, vague[torch.randint(len(vague), [few])]])
         channels = plan.channels[int(torch.randint(len(plan.channels), ()))]
         windows, truth = corpus.windows(batch, channels).to(run.device), corpus.labels[batch]
-        return augment(backdrops.disturb(windows, truth)), truth.to(run.device)
+        if spoil.steps:
+            windows[:few], truth[:few] = spoil(windows[:few], truth[:few]), head.unfamiliar
+        if corpus.vague is not None:
+            truth = torch.where(
+                truth == UNLABELLED, head.unfamiliar + 1 + corpus.vague[batch], truth
+            )
+        return augment(windows, truth), truth.to(run.device)
 
     def unlabelled() -> Tensor:
         return corpus.windows(draw(rows, any_often, plan.batch), 1).to(run.device)
@@ -58,8 +64,7 @@ def tune_encoder(run: Run, network: Network, corpus: Corpus, rows: Tensor, recip
     def loss() -> Tensor:
         windows, truth = labelled_batch()
         features = network.features(windows)
-        scores = head(features[:, :width])
-        total = functional.cross_entropy(scores, truth, label_smoothing=plan.smoothing)
+        total = head.errors(features[:, :width], truth).mean()
         if task.alarm and network.score:
             # Nobody says which channels show an alarm. The score learns it from the pooled ones.
             alarmed = (truth == task.classes.index(task.alarm)).float()

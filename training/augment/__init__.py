@@ -1,0 +1,1 @@
+"""Augmentations. Each maps (batch, channels, samples) to the same shape."""
