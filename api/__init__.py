@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from physiostream.api.result import Result as Result
     from physiostream.api.summaries.sources import summarise as summarise
     from physiostream.model.errors import UserError as UserError
+    from physiostream.stream.async_client import AsyncClient as AsyncClient
     from physiostream.stream.client import Client as Client
     from physiostream.stream.kafka.settings import Kafka as Kafka
     from physiostream.stream.kafka.settings import Security as Security
@@ -26,6 +27,7 @@ _MODULES = {
     "api.summaries.sources": ("summarise",),
     "model.errors": ("UserError",),
     "stream.messages.chunk": ("Chunk",),
+    "stream.async_client": ("AsyncClient",),
     "stream.client": ("Client",),
     "stream.kafka.settings": ("Kafka", "Security"),
     "stream.messages.records": ("Correction", "Event", "Label", "RecordingState", "Rejection"),

@@ -1,5 +1,6 @@
 """One recording's labels, and the ways out of Python."""
 
+import importlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
@@ -15,6 +16,7 @@ from physiostream.stream.labelling.bouts import Bout
 from physiostream.stream.messages.records import Label
 
 if TYPE_CHECKING:
+    import polars
     from matplotlib.figure import Figure
 
 
@@ -61,6 +63,34 @@ class Result(Sequence[Label]):
 
     def summary(self) -> dict[str, Any]:
         return overview(self.timeline)
+
+    def to_pandas(self) -> Any:
+        """Return a data frame with a row for each of `labels`. It needs pandas."""
+        try:
+            return importlib.import_module("pandas").DataFrame(self._columns())
+        except ImportError:
+            raise UserError("pandas is missing: pip install pandas, or use to_polars") from None
+
+    def to_polars(self) -> "polars.DataFrame":
+        """Return a data frame with a row for each of `labels`."""
+        import polars
+
+        types = {"time": polars.Float64, "label": polars.String}
+        return polars.DataFrame(self._columns(), schema_overrides=types, nan_to_null=True)
+
+    def _columns(self) -> dict[str, Any]:
+        task, shares = self.timeline.task, self.probabilities
+        start, time = np.arange(len(shares)) * task.hop_seconds, self.timeline.recording.time
+        return {
+            "window": np.arange(len(shares)),
+            "start": start.round(6),
+            "end": (start + task.window_seconds).round(6),
+            "time": start + task.window_seconds + (np.nan if time is None else time),
+            "status": [record.status for record in self._records for _ in range(record.windows)],
+            "label": self.labels,
+            "confidence": shares.max(1),
+            **{f"p_{name}": shares[:, at] for at, name in enumerate(self.classes)},
+        }
 
     def save(self, path: str | Path, format: str | None = None) -> None:
         """Write `.csv`, `.jsonl`, `.txt`, `.edf` (EDF+ annotations) or `.tsv` (BIDS events).

@@ -13,6 +13,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import engine
+import gateway
 import interfaces
 import live
 import offline
@@ -28,6 +29,7 @@ PARTS = {
     "neighbours": live.neighbours,
     "memory": live.memory,
     "churn": live.churn,
+    "gateway": gateway.rows,
     "night": offline.night,
     "start": offline.start_up,
     "interfaces": interfaces.rows,

@@ -1,4 +1,4 @@
-"""`physiostream demo`: a broker, a worker, feeds, the monitor and the labels, in one go."""
+"""`physiostream demo`: a broker, a worker, feeds, the monitor and the gateway, in one go."""
 
 import argparse
 import logging
@@ -11,6 +11,9 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
+
+import ifaddr
 
 from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.cli.options import positive, stop_on_signals
@@ -40,12 +43,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("source", nargs="?", help=f"{SOURCE_HELP} (default: simulated feeds)")
     add("--seconds", type=positive(float), metavar="N", help="stop after N seconds of streaming")
     add("--speed", type=positive(float), metavar="N", help="default: a label or two a second")
+    add(
+        "--phone",
+        action="store_true",
+        help="label your phone's motion: opens the gateway to the network, with a token",
+    )
     add("--format", choices=FORMATS, default="table")
     add_source_options(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    feeds = _recorded(args) if args.source else _simulated()
+    feeds = _recorded(args) if args.source else [] if args.phone else _simulated()
     stop = stop_on_signals()
     with ExitStack() as stack:
         kafka = Kafka(stack.enter_context(embedded_broker()), "", NO_SECURITY)
@@ -54,10 +62,12 @@ def run(args: argparse.Namespace) -> None:
         from physiostream.web.monitor.server import serve
 
         url = stack.enter_context(serve(kafka, port=0))
+        invitation = stack.enter_context(_gateway(kafka, phone=args.phone))
         _wait_until_ready(worker, stop)
+        log.info("%s", invitation)
         log.info("Watch it live at %s (Ctrl-C stops everything)\n", url)
         _show(kafka, feeds, args, worker, stop)
-    if not args.source:
+    if not (args.source or args.phone):
         log.info("\nThose feeds were simulated. For a real night:\n  %s", _REAL_NIGHT)
 
 
@@ -87,6 +97,28 @@ def _recorded(args: argparse.Namespace) -> list[Feed]:
                 log.info("Playing %s for the task %s", first.name, task.name)
                 return [Feed(first.short_name, first, task)]
     raise refusals[0] if refusals else UserError(f"no usable recording in {args.source}")
+
+
+@contextmanager
+def _gateway(kafka: Kafka, *, phone: bool) -> Iterator[str]:
+    """Yield what to tell the user."""
+    from physiostream.web.gateway.server import serve
+
+    with serve(kafka, host="0.0.0.0" if phone else "127.0.0.1") as url, Client(kafka) as client:
+        if not phone:
+            yield f"The gateway takes your own feeds on port {urlsplit(url).port} of 127.0.0.1"
+            return
+        path = f":{urlsplit(url).port}/v1/streams/phone/sensor-logger?token={client.token('phone')}"
+        # The token is printed for the user, and stays out of the log.
+        print("In Sensor Logger, set the push URL to the one on the phone's network:")
+        print(*(f"  http://{address}{path}" for address in _addresses()), sep="\n", flush=True)
+        yield "Then start a recording with Accelerometer and Gravity on, and walk."
+
+
+def _addresses() -> list[str]:
+    found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips)
+    usable = [ip for ip in found if isinstance(ip, str) and not ip.startswith(("127.", "169.254."))]
+    return usable or ["127.0.0.1"]
 
 
 @contextmanager
@@ -136,11 +168,11 @@ def _show(
 
     with Client(kafka) as client:
         labels, writer = client.labels(), LabelWriter(sys.stdout, args.format)
-        pool = ThreadPoolExecutor(len(feeds))
+        pool = ThreadPoolExecutor(len(feeds) or 1)
         playing = [pool.submit(stream, feed) for feed in feeds]
         try:
             while not stop.is_set() and time.monotonic() < deadline:
-                finished = all(future.done() for future in playing)
+                finished = not args.phone and all(future.done() for future in playing)
                 batch = labels.poll(2 if finished else 0.1)
                 writer.write(batch)
                 _check(worker, stop)

@@ -14,6 +14,7 @@ def add_following_options(parser: argparse.ArgumentParser, formats: Sequence[str
     add("--stream", metavar="ID", help="only this stream")
     add("--from-beginning", action="store_true", help="also those that Kafka still holds")
     add("--idle-exit", type=positive(float), metavar="SECONDS", help="stop after such a silence")
+    add("--max-age", type=positive(float), metavar="SECONDS", help="drop those that are older")
     add("--format", choices=formats, default="table")
     add_kafka_options(parser)
 
@@ -24,7 +25,7 @@ def batches(
     """The first batch is empty, and says that the subscription stands."""
     with Client(kafka_from(args)) as client:
         options = {"from_beginning": args.from_beginning, "idle_exit": args.idle_exit}
-        subscription = subscribe(client, args.stream, **options)
+        subscription = subscribe(client, args.stream, max_age=args.max_age, **options)
         yield []
         yield from subscription.batches()
 

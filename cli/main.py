@@ -18,6 +18,8 @@ COMMANDS = {
     "worker": "label the feeds in Kafka; start more to scale",
     "replay": "stream a file, folder or data set as live feeds",
     "lsl": "bridge Lab Streaming Layer devices into Kafka",
+    "gateway": "take chunks and give labels over HTTP and WebSocket",
+    "token": "make or revoke a gateway token for one stream",
     "labels": "print labels as they are published",
     "events": "print changes of state as they are published",
     "rejections": "print what could not be used, and why",

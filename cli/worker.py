@@ -20,7 +20,7 @@ from physiostream.model.bundle import load_bundle
 from physiostream.model.device import INSTALL_EXTRA, has_nvidia_gpu, has_torch
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.manifest import load_task, shipped_tasks
+from physiostream.model.manifest import load_task, served_models
 from physiostream.stream.labelling.classifier import Classifier
 from physiostream.stream.signals.kinds import kind_of
 from physiostream.stream.windowing.quota import Limits
@@ -70,7 +70,9 @@ def run(args: argparse.Namespace) -> None:
         http=args.http,
         stall_seconds=args.stall_seconds,
     )
-    models = _models(args.model)
+    models = served_models(args.model)
+    for model in models:
+        kind_of(load_task(model))
     settings.kafka.check()
 
     # Faust takes long to import, so a mistake in the options is reported before it.
@@ -86,7 +88,8 @@ def run(args: argparse.Namespace) -> None:
         Engine(each, args.device, false_alarms=args.false_alarms if each.id in tunable else None)
         for each in bundles
     ]
-    log.info("Serving %s", ", ".join(f"{engine.name} on {engine.device}" for engine in engines))
+    serving = dict.fromkeys(f"{engine.name} on {engine.device}" for engine in engines)
+    log.info("Serving %s", ", ".join(serving))
     classifier = Classifier(engines, evidence=args.evidence, embeddings=args.embeddings)
     # These log every retry, and the worker reports what it cannot get past.
     for library in ("aiokafka", "faust", "mode"):
@@ -104,17 +107,6 @@ def run(args: argparse.Namespace) -> None:
     # A thread that waits on a dead broker must not keep a failed worker alive.
     sys.stderr.flush()
     os._exit(status)
-
-
-def _models(named: list[str]) -> list[str]:
-    """One model a task: those named, and the shipped ones for the other tasks."""
-    chosen: dict[str, str] = {}
-    for model in named:
-        kind_of(loaded := load_task(model))
-        task = loaded.name
-        if chosen.setdefault(task, model) != model:
-            raise UserError(f"{chosen[task]} and {model} both serve {task}: give one of them")
-    return list(({task: task for task in shipped_tasks()} | chosen).values())
 
 
 def _address(text: str) -> tuple[str, int]:

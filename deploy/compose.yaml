@@ -1,4 +1,4 @@
-# One Kafka node, workers and the monitor on one machine. See docs/deploy.md.
+# One Kafka node, workers, the monitor and the gateway on one machine. See docs/deploy.md.
 name: physiostream
 
 x-physiostream: &physiostream
@@ -66,6 +66,19 @@ services:
     environment:
       PHYSIOSTREAM_BROKER: kafka:19092
       PHYSIOSTREAM_MONITOR_TOKEN: ${PHYSIOSTREAM_MONITOR_TOKEN:-}
+
+  gateway:
+    <<: *physiostream
+    command: [gateway, --host, 0.0.0.0]
+    ports: ["127.0.0.1:8700:8700"]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import urllib.request as r; r.urlopen('http://127.0.0.1:8700/healthz', timeout=4)
+      interval: 15s
+      start_period: 30s
 
 volumes:
   kafka:

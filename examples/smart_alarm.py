@@ -5,27 +5,31 @@ python examples/smart_alarm.py bed-7 07:00
 
 import argparse
 import time
+from collections import deque
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
-from physiostream.api import Client, Event
+from physiostream.api import Client, Label
 
 LIGHT = {"W", "N1", "REM"}
+EPOCHS = 2
 EARLY_SECONDS = 30 * 60
 FRESH_SECONDS = 90
 
 
 def wait_for_moment(
-    poll: Callable[[float], list[Event]], deadline: float, clock: Callable[[], float] = time.time
+    poll: Callable[[float], list[Label]], deadline: float, clock: Callable[[], float] = time.time
 ) -> str:
     """Return, with the reason, when it is time to ring."""
-    while clock() < deadline:
-        # Only the latest change says how things stand.
-        for event in [event for event in poll(1) if event.task == "sleep"][-1:]:
-            # A worker that catches up after an outage publishes changes that are long past.
-            fresh = event.time is not None and abs(clock() - event.time) < FRESH_SECONDS
-            if fresh and event.state in LIGHT and clock() > deadline - EARLY_SECONDS:
-                return f"{event.state} began"
+    # Labels say how things stand. An event would tell only of a change, perhaps long before.
+    latest: deque[Label] = deque(maxlen=EPOCHS)
+    while (now := clock()) < deadline:
+        latest += (label for label in poll(1) if label.task == "sleep")
+        light = len(latest) == EPOCHS and all(label.label in LIGHT for label in latest)
+        # A worker that catches up after an outage publishes labels that are long past.
+        fresh = light and abs(now - (latest[-1].time or 0)) < FRESH_SECONDS
+        if fresh and now > deadline - EARLY_SECONDS:
+            return f"you are in {latest[-1].label}"
     return "the deadline came"
 
 
@@ -38,7 +42,7 @@ def main() -> None:
     if deadline < datetime.now():
         deadline += timedelta(days=1)
     with Client() as client:
-        reason = wait_for_moment(client.events(args.stream).poll, deadline.timestamp())
+        reason = wait_for_moment(client.labels(args.stream).poll, deadline.timestamp())
     print(f"\aWake up: {reason}")
 
 

@@ -16,7 +16,14 @@ from safetensors import SafetensorError
 from physiostream.model.architecture import Architecture
 from physiostream.model.device import require_extra
 from physiostream.model.errors import UserError
-from physiostream.model.manifest import MANIFEST, VERSION, find_bundle, read_manifest, task_of
+from physiostream.model.manifest import (
+    MANIFEST,
+    VERSION,
+    find_bundle,
+    is_fast,
+    read_manifest,
+    task_of,
+)
 from physiostream.model.task import Floats, Task
 
 log = logging.getLogger(__name__)
@@ -125,8 +132,8 @@ def load_bundle(model: str | Path) -> Bundle:
         from physiostream.model.nn.network import Network
 
         log.info("Converting %s from format 1; `physiostream upgrade` saves the result", folder)
-        return replace(bundle, graphs=export_graphs(Network.of(bundle)))
-    return bundle
+        bundle = replace(bundle, graphs=export_graphs(Network.of(bundle)))
+    return replace(bundle, task=bundle.task.fast()) if is_fast(model) else bundle
 
 
 def _read(folder: Path, manifest: dict[str, Any]) -> Bundle:

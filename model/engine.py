@@ -1,6 +1,7 @@
 """Serve a bundle: batches of windows in, probabilities out."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -103,6 +104,39 @@ class Engine:
                 signatures = np.hstack([embeddings, unit_rows(features[:, : self._width])])
         return Prediction(embeddings, signatures, scores, context, *read)
 
+    def preview(
+        self,
+        windows: Floats,
+        tracks: NDArray[np.int64],
+        context: Floats,
+        advances: NDArray[np.bool_],
+        *,
+        evidence: bool = False,
+    ) -> Prediction:
+        """Like `predict`, but a window moves its track's context on only where `advances`."""
+        context, passed = context.copy(), Counter[int]()
+        rounds = np.empty(len(tracks), int)
+        for row, (track, moves) in enumerate(zip(tracks.tolist(), advances.tolist(), strict=True)):
+            rounds[row] = passed[track]
+            passed[track] += moves
+        parts = []
+        for number in range(rounds.max() + 1):
+            # Up to a track's next advance, its windows all read one context, each on its own.
+            rows = np.flatnonzero(rounds == number)
+            own, moves = tracks[rows], advances[rows]
+            parts.append(
+                self.predict(windows[rows], np.arange(len(rows)), context[own], evidence=evidence)
+            )
+            context[own[moves]] = parts[-1].context[moves]
+        back = np.argsort(np.argsort(rounds, kind="stable"))
+        fields: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])[back]
+            for name, first in vars(parts[0]).items()
+            if first is not None
+        }
+        fields["context"] = context
+        return Prediction(**fields)
+
     def probabilities_of(self, embeddings: Floats) -> Floats:
         """Return what the dictionary makes of embeddings that `predict` gave earlier."""
         probabilities: Floats = self._cpu.readout(embeddings)[0]
@@ -125,11 +159,6 @@ class Engine:
                 if not np.allclose(got, expected, _TRIAL_TOLERANCE, _TRIAL_TOLERANCE):
                     raise ArithmeticError("its results differ from the CPU's")
         return runner
-
-
-def id_in(name: str) -> str:
-    """Return the id in an `Engine.name`. Embeddings, and so corrections, depend on it alone."""
-    return name.partition("+")[0]
 
 
 def _at_false_alarms(bundle: Bundle, a_day: float) -> Bundle:

@@ -1,6 +1,6 @@
 """What a model reads and which labels it gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +11,9 @@ from physiostream.model.errors import UserError
 Floats: TypeAlias = NDArray[np.float32]
 
 STAGES = ("W", "N1", "N2", "N3", "REM")
+FAST = "-fast"
+"""Ends the name of a task's fast form, and of a model that serves it."""
+_FAST_TIMES, _FAST_DEBOUNCE = 15, 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Task:
     """The class that calls for attention. Summaries list its events."""
     summary: Literal["time", "sleep"] = "time"
     """`time` gives the time in each class, and `sleep` adds a night's usual figures."""
+    context_every: int = 1
+    """Only windows whose number is a multiple of this move the context on. The rest read it."""
 
     @classmethod
     def from_dict(cls, fields: dict[str, Any]) -> "Task":
@@ -65,7 +70,8 @@ class Task:
             "it needs a rate and a min_rate above 0": min(self.min_rate, self.rate) > 0,
             "it needs 0 < hop <= window": 0 < self.hop <= self.window,
             "it needs two or more distinct classes": 1 < len({*self.classes}) == len(self.classes),
-            "debounce must be at least 1": self.debounce >= 1,
+            "debounce and context_every must be at least 1": min(self.debounce, self.context_every)
+            >= 1,
             "it needs 0 <= high_pass_hz < rate / 4": 0 <= self.high_pass_hz < self.rate / 4,
             f"every_channel needs an alarm, and channels = [{self.topic!r}]": (
                 not self.every_channel or (self.alarm and self.reads_any_channel)
@@ -83,6 +89,22 @@ class Task:
     @property
     def reads_any_channel(self) -> bool:
         return self.channels == (self.topic,)
+
+    @property
+    def has_fast_form(self) -> bool:
+        return self.summary == "sleep" and self.hop == self.window and not self.hop % _FAST_TIMES
+
+    def fast(self) -> "Task":
+        """Return the task that labels the same windows, and fourteen more between each two."""
+        if not self.has_fast_form:
+            raise UserError(f"task {self.name} has no fast form: only sleep stages do")
+        return replace(
+            self,
+            name=self.name + FAST,
+            hop=self.hop // _FAST_TIMES,
+            context_every=_FAST_TIMES,
+            debounce=_FAST_DEBOUNCE,
+        )
 
     def units_of(self, count: int) -> tuple[str, ...]:
         """Return the unit of each of the `count` channels that it reads."""

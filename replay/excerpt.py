@@ -35,7 +35,7 @@ class Excerpt:
             night = recording.sleep_period()
             start = max(start, night.offset)
             end = min(end or recording.seconds, night.offset + night.seconds)
-        if abs(task.hop_seconds - EPOCH_SECONDS) < 1e-6:
+        if abs(task.hop_seconds * task.context_every - EPOCH_SECONDS) < 1e-6:
             start = _on_scorers_grid(recording, start)
         if start or end is not None:
             recording = recording.between(start, end)

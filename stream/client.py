@@ -1,38 +1,54 @@
 """Publish chunks and corrections; subscribe to labels, events and rejections."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
-from functools import cached_property
-from typing import Literal, Self
+from functools import cache, cached_property, partial
+from typing import Literal, Self, Unpack
 
 import msgspec
+from msgspec import structs
 from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
+from physiostream.model.manifest import find_bundle, id_in, read_manifest, shipped_tasks
 from physiostream.stream.kafka.embedded import Pacer, fetch_wait_ms
 from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.publisher import Publisher
 from physiostream.stream.kafka.reader import Reader, decoded
 from physiostream.stream.kafka.settings import Kafka
-from physiostream.stream.kafka.subscription import Record, Subscription
-from physiostream.stream.kafka.survey import Survey, recording_states, survey
+from physiostream.stream.kafka.subscription import Following, Record, Subscription
+from physiostream.stream.kafka.survey import Survey, recording_states, running_workers, survey
 from physiostream.stream.kafka.topics import create_topics
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.messages.chunk import (
     MAX_MESSAGE_BYTES,
     Chunk,
+    Layout,
+    checked,
     encode_binary,
     encode_json,
     stream_id,
 )
 from physiostream.stream.messages.edits import encode_edit, wipe
-from physiostream.stream.messages.records import Correction, Event, Label, Rejection
+from physiostream.stream.messages.records import (
+    VERSION,
+    Correction,
+    Event,
+    Grant,
+    Label,
+    Rejection,
+    token_key,
+)
 from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.signals.units import topic_of
+from physiostream.stream.windowing.routes import find_routes, served_tasks
 
 Encoding = Literal["binary", "json"]
 _LATEST_REJECTIONS = 10_000
+_TOKEN_BYTES = 18
+_grants = msgspec.json.Decoder(Grant)
 _rejections = msgspec.json.Decoder(Rejection)
 
 
@@ -83,7 +99,14 @@ class Client:
         """Start a recording that counts its own samples. The units tell the topic."""
         nothing: ArrayLike = [[]] * (1 if isinstance(channels, str) else len(channels))
         empty = Chunk.of(nothing, index=0, rate=rate, unit=unit, channels=channels, tasks=tasks)
-        return Publisher(lambda chunk: self.send(stream, chunk, topic), empty.layout, recording)
+        stream_id(stream.encode())
+        check = cache(partial(self._check_layout, empty.layout, topic))
+
+        def send(chunk: Chunk) -> None:
+            check()
+            self.send(stream, checked(chunk), topic)
+
+        return Publisher(send, empty.layout, recording)
 
     def send(
         self, stream: str, chunk: Chunk, topic: str | None = None, encoding: Encoding = "binary"
@@ -135,34 +158,22 @@ class Client:
         return True
 
     def labels(
-        self,
-        stream: str | None = None,
-        *,
-        from_beginning: bool = False,
-        idle_exit: float | None = None,
+        self, stream: str | None = None, **options: Unpack[Following]
     ) -> Subscription[Label]:
         """Follow the labels of one stream, or of all."""
-        return self._follow("labels", Label, stream, from_beginning, idle_exit)
+        return self._follow("labels", Label, stream, **options)
 
     def events(
-        self,
-        stream: str | None = None,
-        *,
-        from_beginning: bool = False,
-        idle_exit: float | None = None,
+        self, stream: str | None = None, **options: Unpack[Following]
     ) -> Subscription[Event]:
         """Follow debounced changes of state."""
-        return self._follow("events", Event, stream, from_beginning, idle_exit)
+        return self._follow("events", Event, stream, **options)
 
     def rejections(
-        self,
-        stream: str | None = None,
-        *,
-        from_beginning: bool = False,
-        idle_exit: float | None = None,
+        self, stream: str | None = None, **options: Unpack[Following]
     ) -> Subscription[Rejection]:
         """Follow the chunks and corrections that could not be used."""
-        return self._follow("rejected", Rejection, stream, from_beginning, idle_exit)
+        return self._follow("rejected", Rejection, stream, **options)
 
     def status(self, stream: str | None = None) -> Survey:
         """Say which workers run, and what has arrived and was dropped of one stream or of all."""
@@ -179,23 +190,53 @@ class Client:
         with Reader(self.kafka) as reader:
             for name, partition in recording_states(self.kafka, reader, stream):
                 self._writer.send(topic, name, None, partition)
+        self.revoke(stream)
         self.flush()
 
+    def token(self, stream: str, *, seconds: float | None = None) -> str:
+        """Return a token that opens this stream at any gateway, for so long or until revoked."""
+        stream_id(stream.encode())
+        token = secrets.token_urlsafe(_TOKEN_BYTES).replace("-", "x").replace("_", "y")
+        grant = Grant(stream, None if seconds is None else time.time() + seconds, VERSION)
+        self._writer.deliver(self._topic("tokens"), token_key(token), msgspec.json.encode(grant))
+        return token
+
+    def revoke(self, stream: str, token: str | None = None) -> int:
+        """Revoke one of a stream's tokens, or all; return how many there were."""
+        topic = self.kafka.topic("tokens")
+        with Reader(self.kafka) as reader:
+            stored = reader.compacted(topic, b"" if token is None else token_key(token))
+        own = [
+            at
+            for at, each in stored.items()
+            if (g := decoded(each, _grants)) and g.stream == stream
+        ]
+        for key, partition in own:
+            self._writer.send(topic, key, None, partition)
+        self.flush()
+        return len(own)
+
     def _follow(
-        self, name: str, kind: type[Record], stream: str | None, past: bool, idle: float | None
+        self, name: str, kind: type[Record], stream: str | None, **options: Unpack[Following]
     ) -> Subscription[Record]:
-        topic = self._topic(name, writing=self._embedded)
-        return self._cleanup.enter_context(
-            Subscription(
-                self.kafka,
-                topic,
-                kind,
-                stream=stream,
-                from_beginning=past,
-                idle_exit=idle,
-                fetch_wait_ms=fetch_wait_ms(self._embedded),
-            )
-        )
+        topic, wait = self._topic(name, writing=self._embedded), fetch_wait_ms(self._embedded)
+        subscription = Subscription(self.kafka, topic, kind, stream, wait, **options)
+        return self._cleanup.enter_context(subscription)
+
+    def _check_layout(self, layout: Layout, topic: str | None) -> None:
+        """Raise what a worker would answer, as far as the shipped models tell."""
+        kind = kinds()[topic if topic in kinds() else topic_of(layout.units)]
+        for name in layout.tasks or (kind.default_task,):
+            try:
+                find_routes(served_tasks(kind.topic), name, structs.replace(layout, tasks=()))
+            except UserError:
+                with Reader(self.kafka) as reader:
+                    serving = [beat.models for beat in running_workers(self.kafka, reader)]
+                shipped = read_manifest(find_bundle(name))["id"] if name in shipped_tasks() else ""
+                own_model = any(id_in(each.get(name, shipped)) != shipped for each in serving)
+                # With no worker to ask, a task of the user's own may be served later.
+                if not own_model and (shipped or serving):
+                    raise
 
     def _topic(self, name: str, *, writing: bool = True) -> str:
         """The topic's full name. Left to itself, Kafka would create it with the wrong settings."""

@@ -70,15 +70,15 @@ def train(
     if isinstance(network.context, Context):
         streams.tune_context(run, network, corpus, features, recipe)
     embeddings = streams.embed(network, corpus, features, run.device)
-    dictionary = _dictionary(recipe, corpus, rows, embeddings)
+    spoilt = streams.streamed(network, features.unfamiliar, run.device).flatten(0, 1)
+    dictionary = _dictionary(recipe, corpus, rows, embeddings, spoilt)
     if len(held):
         features = streams.encode(network, corpus, held, recipe, run.device)
         embeddings = streams.embed(network, corpus, features, run.device)
     else:
         held = rows
     calibration = _calibration(recipe, corpus, held, embeddings, dictionary)
-    if len(features.unfamiliar):
-        spoilt = streams.streamed(network, features.unfamiliar, run.device).flatten(0, 1)
+    if len(spoilt):
         calibration = limit_between(calibration, code(dictionary, spoilt.numpy())[1])
     network.cpu()
     return Bundle(
@@ -145,7 +145,9 @@ def count_labels(recipe: Recipe, corpus: Corpus, rows: Tensor, held: Tensor) -> 
     return counts
 
 
-def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor) -> Dictionary:
+def _dictionary(
+    recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor, spoilt: Tensor
+) -> Dictionary:
     names = ["surrogate " * (n in corpus.surrogates) + s for n, s in enumerate(corpus.subjects)]
     subjects = [names[track] for track in corpus.tracks[rows].tolist()]
     copies, classes = len(embeddings), len(recipe.task.classes)
@@ -158,6 +160,10 @@ def _dictionary(recipe: Recipe, corpus: Corpus, rows: Tensor, embeddings: Tensor
     # A source with little weight gives few atoms.
     kept = torch.rand(len(rows)) * top[corpus.labels[rows] + 1] <= weights
     labels = torch.where(kept, corpus.labels[rows], UNLABELLED).repeat(copies).numpy()
+    if len(spoilt):
+        # An atom near the unfamiliar windows would make them familiar.
+        nearness = embeddings.flatten(0, 1) @ spoilt.mean(0)
+        labels[(nearness > (1 + nearness.median()) / 2).numpy()] = UNLABELLED
     points, known = embeddings.flatten(0, 1).numpy(), np.flatnonzero(labels != UNLABELLED)
     rng = np.random.default_rng(recipe.seed)
     # A frozen encoder's classes need not be linearly apart, and its dictionary is left unedited.

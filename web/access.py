@@ -1,4 +1,4 @@
-"""Who may use the monitor: this machine's own pages, or whoever holds the token."""
+"""Where a request comes from, and who may use the monitor: its own page, with its token."""
 
 import hmac
 import ipaddress
@@ -48,10 +48,10 @@ def guard(token: str | None) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         # Another site can point its own name at 127.0.0.1, but that name still shows in Host.
-        if token is None and not is_loopback(_host_name(request)):
+        if token is None and not is_loopback(host_name(request)):
             raise web.HTTPForbidden(text="open the monitor as localhost, or give it a token")
         if request.path.startswith("/api/"):
-            if not _from_own_page(request):
+            if not from_own_page(request):
                 raise web.HTTPForbidden(text="other sites may not use the monitor")
             offered = request.headers.get("Authorization", "").encode(errors="replace")
             if token and not hmac.compare_digest(offered, f"Bearer {token}".encode()):
@@ -65,13 +65,13 @@ async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(HEADERS)
 
 
-def _host_name(request: web.Request) -> str:
+def host_name(request: web.Request) -> str:
     with suppress(ValueError):
         return request.url.host or ""
     return ""
 
 
-def _from_own_page(request: web.Request) -> bool:
+def from_own_page(request: web.Request) -> bool:
     # The browser's own verdict also holds behind a proxy that rewrites Host.
     if site := request.headers.get("Sec-Fetch-Site"):
         return site in ("same-origin", "none")

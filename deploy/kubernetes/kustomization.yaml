@@ -4,6 +4,7 @@ kind: Kustomization
 resources:
   - worker.yaml
   - monitor.yaml
+  - gateway.yaml
   - scaling.yaml
 images:
   - name: physiostream

@@ -13,10 +13,10 @@ import numpy as np
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task
 from physiostream.model.task import Task
-from physiostream.replay.devices.sample_clock import Placed, SampleClock
 from physiostream.replay.files.choice import Choice
 from physiostream.replay.pacing import Sender, new_run
 from physiostream.stream.messages.chunk import Chunk, Layout
+from physiostream.stream.signals.clock import Placed, SampleClock
 from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.windowing.routes import find_routes
 

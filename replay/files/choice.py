@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from physiostream.model.errors import UserError
-from physiostream.model.manifest import load_task, shipped_tasks
-from physiostream.model.task import Task
+from physiostream.model.manifest import fast_form, load_task, shipped_tasks
+from physiostream.model.task import FAST, Task
 from physiostream.stream.signals.channels import find_channel, pick_channels
 from physiostream.stream.signals.kind import Kind
 from physiostream.stream.signals.kinds import kind_of
@@ -84,6 +84,8 @@ class Choice:
 def choose_model(task: str | None, model: str | Path | None) -> str | Path:
     """Return the model that a task's name, a model, or both stand for."""
     if task and model and (served := load_task(model).name) != task:
+        if task == served + FAST:
+            return fast_form(model)
         raise UserError(f"model {model} is for task {served}, not {task}: leave --task out")
     if chosen := model or task:
         return chosen

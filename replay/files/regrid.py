@@ -10,12 +10,10 @@ from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
+from physiostream.stream.signals.clock import interpolate, longest_step
 
 Seconds: TypeAlias = NDArray[np.float64]
 
-PAUSE_SECONDS = 0.1
-"""A longer hole is a gap, unless it is only a few samples. A shorter one is interpolated."""
-_PAUSE_SAMPLES = 3.5
 _LONGEST_PACKET_SECONDS = 1.5
 
 
@@ -44,7 +42,7 @@ def regrid(times: Seconds, samples: Floats, *, jitter: float, prefer: float) -> 
         times, samples = times[fresh], samples[:, fresh]
     steps = np.diff(times)
     usual = float(np.median(steps))
-    pauses = steps > max(PAUSE_SECONDS + jitter, _PAUSE_SAMPLES * usual)
+    pauses = steps > longest_step(usual, jitter)
     edges = [0, *(np.flatnonzero(pauses) + 1).tolist(), len(times)]
     even_rate = _even_rate(
         times, edges, 1 / steps[~pauses].mean(), max(jitter, 0.02 * usual), prefer
@@ -57,8 +55,7 @@ def regrid(times: Seconds, samples: Floats, *, jitter: float, prefer: float) -> 
         moments, part = (times[first:stop] - times[0]) * rate, samples[:, first:stop]
         index = max(round(moments[0]), runs[-1][1] if runs else 0)
         if not even_rate:
-            grid = np.arange(index, round(moments[-1]) + 1)
-            part = np.array([np.interp(grid, moments, row) for row in part], np.float32)
+            part = interpolate(index, round(moments[-1]) + 1, moments, part)
         if part.shape[1]:
             runs.append((index, index + part.shape[1]))
             parts.append(part)

@@ -30,19 +30,21 @@ class Publisher:
     def send(self, samples: ArrayLike, *, time: float | None = None) -> None:
         """Send (channels, n) samples. `time` is the first one's Unix time.
 
-        Without it, the first call's samples are taken to end now, and later ones to follow.
+        Without it, the first call's samples are taken to end now, and later ones to follow. What
+        a worker would reject raises `UserError`, and changes nothing.
         """
         data = interleave(samples, len(self._layout.channels))
         chunk = Chunk(self._layout, data, self.index, self.recording)
         rate = self._layout.rate
-        if time is not None:
-            self._origin = time - self.index / rate
-        elif self._origin is None:
-            self._origin = now() - (self.index + chunk.length) / rate
-        chunk.time = self._origin + self.index / rate
+        origin = self._origin if time is None else time - self.index / rate
+        if origin is None:
+            origin = now() - (self.index + chunk.length) / rate
+        chunk.time = origin + self.index / rate
         self._send(chunk)
+        self._origin = origin
         self.index += chunk.length
 
     def close(self) -> None:
         """End the recording, so that the worker frees its state now instead of in an hour."""
-        self._send(Chunk(self._layout, b"", self.index, self.recording, end=True))
+        if self._origin is not None:
+            self._send(Chunk(self._layout, b"", self.index, self.recording, end=True))

@@ -169,6 +169,15 @@ class Reader:
         finally:
             self.drop(topic)
 
+    def compacted(self, topic: str, prefix: bytes) -> dict[tuple[bytes, int], Message]:
+        """Return the last record of each key that begins so, by key and partition."""
+        return {
+            (key, partition): message
+            for partition, held in self.bounds(topic, self.partitions(topic)).items()
+            for message in self.read(topic, partition, held)
+            if (key := message.key() or b"").startswith(prefix)
+        }
+
     def latest(self, topic: str, partition: int, key: bytes, most: int) -> list[Message]:
         """Return some of a key's last records, if it has any among the partition's last `most`."""
         held, step = self.held(topic, partition)[-most:], 64

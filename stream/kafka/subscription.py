@@ -1,79 +1,66 @@
 """Following a topic of labels, events or rejections."""
 
+import asyncio
 import logging
+import math
 import time
-from collections import OrderedDict
-from collections.abc import Hashable, Iterator
-from contextlib import suppress
-from typing import Generic, Self, TypeVar
+from collections import deque
+from collections.abc import AsyncIterator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, Self, TypedDict, TypeVar
 
 import msgspec
 from confluent_kafka import Message
 
-from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of
+from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of, time_of
+from physiostream.stream.kafka.repeats import Repeats
 from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.tail import Tail
 from physiostream.stream.messages.chunk import check_version
 from physiostream.stream.messages.records import VERSION, Event, Label, Rejection
 
 log = logging.getLogger(__name__)
 
 Record = TypeVar("Record", Label, Event, Rejection)
-_REMEMBERED = 500_000
-_COUNT_SECONDS = 5
+_WARNING_SECONDS = 10
 
 
-class Repeats:
-    """Recognises records seen before. First copies come in order, so a high mark is enough."""
-
-    def __init__(self) -> None:
-        self._marks: OrderedDict[Hashable, tuple[int, float | None]] = OrderedDict()
-
-    def is_repeat(self, record: Label | Event | Rejection, partition: int = 0) -> bool:
-        """Only a partition keeps order, and a stream moves to another when its topic grows."""
-        if isinstance(record, Rejection):
-            # Rejections of one partition are spread over several, so they keep no order.
-            key: Hashable = record.topic, record.partition, record.offset, record.reason
-            number, moment = 0, record.time
-        else:
-            key = partition, record.stream, record.recording, record.task
-            number, moment = record.window, record.time
-            if isinstance(record, Label):
-                number += record.windows - 1
-        last, last_moment = self._marks.get(key, (-1, None))
-        # A later time under an earlier number is a new recording that took an old name.
-        reused = moment is not None and last_moment is not None and moment > last_moment + 1
-        if number <= last and not reused:
-            return True
-        self._marks[key] = number, moment
-        self._marks.move_to_end(key)
-        if len(self._marks) > _REMEMBERED:
-            self._marks.popitem(last=False)
-        return False
+class Following(TypedDict, total=False):
+    from_beginning: bool
+    """Begin with the records that Kafka still holds."""
+    idle_exit: float | None
+    """Stop after this many seconds without a record."""
+    max_age: float | None
+    """Drop records that are over this many seconds old."""
 
 
 class Subscription(Generic[Record]):
-    """Records without repeats. It misses none that is published after it was made."""
+    """Records without repeats, for `for` and `async for`. It misses none that comes later."""
 
     def __init__(
         self,
         kafka: Kafka,
         topic: str,
         kind: type[Record],
-        *,
         stream: str | None,
-        from_beginning: bool,
-        idle_exit: float | None,
         fetch_wait_ms: int,
+        *,
+        from_beginning: bool = False,
+        idle_exit: float | None = None,
+        max_age: float | None = None,
     ) -> None:
-        self._topic, self._idle_exit = topic, idle_exit
+        self._topic, self._idle_exit, self._max_age = topic, idle_exit, max_age
         self._key = None if stream is None else stream.encode()
         self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
         self._repeats = Repeats()
-        self._reader = reader = Reader(kafka, wait_ms=fetch_wait_ms, creates=True)
-        bounds = reader.bounds(topic, reader.partitions(topic)).items()
-        self._next = {at: held.start if from_beginning else held.stop for at, held in bounds}
-        reader.follow(topic, self._next)
-        self._counted = time.monotonic()
+        self._tail = Tail(
+            Reader(kafka, wait_ms=fetch_wait_ms, creates=True), {topic: from_beginning}
+        )
+        self._fetched: deque[Message] = deque()
+        self._thread = ThreadPoolExecutor(1, "subscription")
+        self._warned, self._behind = -math.inf, False
+        self.too_old = 0
+        """How many records `max_age` has dropped."""
 
     def __enter__(self) -> Self:
         return self
@@ -82,60 +69,102 @@ class Subscription(Generic[Record]):
         self.close()
 
     def __iter__(self) -> Iterator[Record]:
-        for batch in self.batches():
-            yield from batch
+        heard = time.monotonic()
+        while not self._is_idle(heard):
+            self._fetch(self._patience)
+            # Each is judged only now, since the one before may have taken the caller long.
+            for record in self._take():
+                yield record
+                heard = time.monotonic()
+
+    async def __aiter__(self) -> AsyncIterator[Record]:
+        heard = time.monotonic()
+        while not self._is_idle(heard):
+            await self._fetch_aside(self._patience)
+            for record in self._take():
+                yield record
+                heard = time.monotonic()
 
     def batches(self) -> Iterator[list[Record]]:
         """Yield records as they come; stop after `idle_exit` seconds without one."""
         heard = time.monotonic()
-        while True:
-            if records := self.poll(min(0.2, self._idle_exit or 0.2)):
+        while not self._is_idle(heard):
+            if records := self.poll(self._patience):
                 yield records
                 heard = time.monotonic()
-            elif self._idle_exit is not None and time.monotonic() - heard >= self._idle_exit:
-                return
 
     def so_far(self) -> Iterator[Record]:
         """Yield the records that were published before this call, and then stop."""
-        bounds = self._reader.bounds(self._topic, self._next)
-        heard, reached = time.monotonic(), dict(self._next)
-        while any(self._next[at] < held.stop for at, held in bounds.items()):
-            yield from filter(None, map(self._take, self._reader.poll(0.1)))
-            if reached != self._next:
-                heard, reached = time.monotonic(), dict(self._next)
+        reached, heard = self._tail.next[self._topic], time.monotonic()
+        bounds = self._tail.reader.bounds(self._topic, reached)
+        while self._fetched or any(reached[at] < held.stop for at, held in bounds.items()):
+            self._fetch(0.1)
+            if self._fetched:
+                heard = time.monotonic()
             elif time.monotonic() - heard > TIMEOUT:
                 raise TimeoutError(f"the broker did not answer a read of {self._topic}")
+            yield from self._take()
 
     def poll(self, timeout: float) -> list[Record]:
         """Return the records at hand, waiting up to `timeout` seconds for the first."""
         deadline = time.monotonic() + timeout
         while True:
-            self._follow_new_partitions()
-            messages = self._reader.poll(min(1, max(0, deadline - time.monotonic())))
-            records = [record for message in messages if (record := self._take(message))]
-            if records or not (messages or time.monotonic() < deadline):
+            self._fetch(min(1, max(0, deadline - time.monotonic())))
+            more = bool(self._fetched) or time.monotonic() < deadline
+            if (records := list(self._take())) or not more:
+                return records
+
+    async def poll_async(self, timeout: float) -> list[Record]:
+        """`poll`, for an event loop. Cancelling it loses nothing."""
+        deadline = time.monotonic() + timeout
+        while True:
+            await self._fetch_aside(min(self._patience, max(0, deadline - time.monotonic())))
+            if (records := list(self._take())) or time.monotonic() >= deadline:
                 return records
 
     def close(self) -> None:
-        self._reader.close()
+        self._thread.shutdown()
+        self._tail.reader.close()
 
-    def _follow_new_partitions(self) -> None:
-        if time.monotonic() - self._counted > _COUNT_SECONDS:
-            with suppress(ConnectionError):
-                new = dict.fromkeys(self._reader.partitions(self._topic, 1) - self._next.keys(), 0)
-                self._reader.follow(self._topic, new)
-                self._next |= new
-            self._counted = time.monotonic()
+    @property
+    def _patience(self) -> float:
+        return min(0.2, self._idle_exit or 0.2)
 
-    def _take(self, message: Message) -> Record | None:
-        partition, offset = message.partition() or 0, offset_of(message)
-        if (missed := offset - self._next[partition]) > 0:
-            log.warning("The broker dropped %d records of %s unread", missed, self._topic)
-        self._next[partition] = offset + 1
-        if self._key is not None and message.key() != self._key:
-            return None
-        if (record := decoded(message, self._decoder)) is None:
-            log.warning("Skipped offset %d of %s: no worker wrote it", offset, self._topic)
-            return None
-        check_version("record", record.version, VERSION)
-        return None if self._repeats.is_repeat(record, partition) else record
+    def _is_idle(self, heard: float) -> bool:
+        waited = self._idle_exit is not None and time.monotonic() - heard >= self._idle_exit
+        return waited and not self._behind
+
+    def _fetch(self, timeout: float) -> None:
+        if not self._fetched:
+            self._fetched += self._tail.poll(timeout)
+            self._behind = bool(self._fetched) and not self._tail.reader.caught_up(self._topic)
+
+    async def _fetch_aside(self, timeout: float) -> None:
+        await asyncio.wrap_future(self._thread.submit(self._fetch, timeout))
+
+    def _take(self) -> Iterator[Record]:
+        while self._fetched:
+            message = self._fetched.popleft()
+            if self._key is not None and message.key() != self._key:
+                continue
+            if (record := decoded(message, self._decoder)) is None:
+                log.warning(
+                    "Skipped offset %d of %s: no worker wrote it", offset_of(message), self._topic
+                )
+                continue
+            check_version("record", record.version, VERSION)
+            if not self._repeats.is_repeat(record, message.partition() or 0) and (
+                self._max_age is None
+                or self._is_fresh(record.time or time_of(message), self._max_age)
+            ):
+                yield record
+
+    def _is_fresh(self, moment: float, max_age: float) -> bool:
+        if (age := time.time() - moment) <= max_age:
+            return True
+        self.too_old += 1
+        if time.monotonic() - self._warned > _WARNING_SECONDS:
+            self._warned = time.monotonic()
+            about = self._topic, age, max_age, self.too_old
+            log.warning("Dropped a record of %s that is %.0f s old, over %g s; %d so far", *about)
+        return False

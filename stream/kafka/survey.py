@@ -5,10 +5,16 @@ import time
 import msgspec
 
 from physiostream.stream.kafka.hashing import murmur2_partition, usual_partitions
-from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, time_of
+from physiostream.stream.kafka.reader import Reader, decoded, time_of
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.messages import edits
-from physiostream.stream.messages.records import Heartbeat, Label, RecordingState, stream_prefix
+from physiostream.stream.messages.records import (
+    Heartbeat,
+    Label,
+    Plain,
+    RecordingState,
+    stream_prefix,
+)
 from physiostream.stream.signals.kinds import kinds
 
 SEARCHED_RECORDS = 100_000
@@ -18,7 +24,7 @@ _LATEST_BEATS = 4096
 _states, _beats, _labels = map(msgspec.json.Decoder, (RecordingState, Heartbeat, Label))
 
 
-class Survey(msgspec.Struct):
+class Survey(Plain, gc=True):
     workers: list[Heartbeat]
     recordings: list[RecordingState]
     """Oldest first."""
@@ -31,7 +37,9 @@ class Survey(msgspec.Struct):
 def survey(kafka: Kafka, stream: str | None) -> Survey:
     with Reader(kafka) as reader:
         states = recording_states(kafka, reader, stream).values()
-        found = Survey(_workers(kafka, reader), sorted(states, key=lambda each: each.last_seen))
+        found = Survey(
+            running_workers(kafka, reader), sorted(states, key=lambda each: each.last_seen)
+        )
         if stream is not None:
             key = stream.encode()
             found.last_chunk = _last_chunk(kafka, reader, key)
@@ -45,23 +53,12 @@ def recording_states(
     kafka: Kafka, reader: Reader, stream: str | None
 ) -> dict[tuple[bytes, int], RecordingState]:
     """Return the latest of each key, with the partition that it lies in."""
-    topic, latest = kafka.topic("recordings"), {}
     prefix = b"" if stream is None else stream_prefix(stream).encode()
-    bounds = reader.bounds(topic, reader.partitions(topic))
-    reader.follow(topic, {number: held.start for number, held in bounds.items() if held})
-    heard = time.monotonic()
-    while not reader.caught_up(topic):
-        for message in reader.poll(0.1):
-            heard, key = time.monotonic(), message.key() or b""
-            if key.startswith(prefix):
-                latest[key, message.partition() or 0] = message
-        if time.monotonic() - heard > TIMEOUT:
-            raise TimeoutError(f"the broker did not answer a read of {topic} in {TIMEOUT:g} s")
-    reader.drop(topic)
+    latest = reader.compacted(kafka.topic("recordings"), prefix)
     return {place: state for place, each in latest.items() if (state := decoded(each, _states))}
 
 
-def _workers(kafka: Kafka, reader: Reader) -> list[Heartbeat]:
+def running_workers(kafka: Kafka, reader: Reader) -> list[Heartbeat]:
     topic, now = kafka.topic("workers"), time.time()
     if not reader.partitions(topic):
         return []

@@ -45,6 +45,7 @@ SETTINGS = {
     "history": _kept(_HOUR),
     "workers": _kept(_HOUR),
     "recordings": _STATE | {"cleanup.policy": "compact,delete", "retention.ms": str(7 * _DAY)},
+    "tokens": _STATE,
     **{f"{topic}-state": _STATE for topic in kinds()},
 }
 

@@ -1,5 +1,7 @@
 """A producer that keeps order and never loses a record silently."""
 
+from typing import Any
+
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from physiostream.model.errors import UserError
@@ -7,6 +9,18 @@ from physiostream.stream.kafka.settings import Kafka, broker_errors
 from physiostream.stream.messages.chunk import MAX_MESSAGE_BYTES
 
 ANY_PARTITION = -1
+
+
+def producer_config(kafka: Kafka, *, timeout: float, linger_ms: float) -> dict[str, Any]:
+    return kafka.config() | {
+        "enable.idempotence": True,
+        # The same choice of partition as Java's clients and aiokafka.
+        "partitioner": "murmur2_random",
+        "linger.ms": linger_ms,
+        "message.max.bytes": MAX_MESSAGE_BYTES + 40_000,
+        "message.timeout.ms": round(timeout * 1000),
+        "queue.buffering.max.kbytes": 65_536,
+    }
 
 
 class Writer:
@@ -22,19 +36,12 @@ class Writer:
                 errors.append(error)
 
         config = {
-            "enable.idempotence": True,
             # No record may overtake one that was refused.
             "enable.gapless.guarantee": True,
-            # The same choice of partition as Java's clients and aiokafka.
-            "partitioner": "murmur2_random",
-            "linger.ms": linger_ms,
-            "message.max.bytes": MAX_MESSAGE_BYTES + 40_000,
-            "message.timeout.ms": round(timeout * 1000),
-            "queue.buffering.max.kbytes": 65_536,
             "delivery.report.only.error": True,
             "on_delivery": note_failure,
         }
-        self._config = kafka.config() | config
+        self._config = producer_config(kafka, timeout=timeout, linger_ms=linger_ms) | config
         self._producer = Producer(self._config)
         self._reporting: Producer | None = None
 

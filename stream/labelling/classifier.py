@@ -129,7 +129,11 @@ class Classifier:
         # Context that another model left is of no use, so such a track starts afresh.
         before = bytearray().join(t.context if t.model == engine.id else bytes(size) for t in rows)
         context = np.frombuffer(before, np.float32).reshape(len(rows), engine.context_size)
-        prediction = engine.predict(samples, tracks, context, evidence=self._evidence)
+        if (every := engine.task.context_every) > 1:
+            advances = np.array([each.label.window % every == 0 for each in outcomes])
+            prediction = engine.preview(samples, tracks, context, advances, evidence=self._evidence)
+        else:
+            prediction = engine.predict(samples, tracks, context, evidence=self._evidence)
         after = prediction.context.tobytes()
         for track, row in rows.items():
             track.model, track.context = engine.id, after[row * size : (row + 1) * size]

@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import msgspec
 
+from physiostream.model.task import FAST
 from physiostream.stream.labelling.corrections import Corrections, apply_edit
 from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.labelling.wear import Wear
@@ -55,7 +56,11 @@ class LabellingState:
                 task = step.grid.task.name
                 key = step.stream, step.recording, task
                 track = self.tracks.get(key) or self.tracks.setdefault(key, TrackState())
-                jobs.append(Job(step, track, self.corrections.get((step.stream, task))))
+                jobs.append(
+                    Job(
+                        step, track, self._in_force(step.stream, task) if self.corrections else None
+                    )
+                )
             elif isinstance(step, TrackEnd):
                 self.tracks.pop((step.stream, step.recording, step.task), None)
             elif not step.edit.task:
@@ -66,3 +71,8 @@ class LabellingState:
                 if corrections := apply_edit(held, step.stream, step.edit):
                     self.corrections[step.stream, step.edit.task] = corrections
         return jobs
+
+    def _in_force(self, stream: str, task: str) -> Corrections | None:
+        """A fast form follows its task's corrections, until it is given some of its own."""
+        held = self.corrections
+        return held.get((stream, task)) or held.get((stream, task.removesuffix(FAST)))

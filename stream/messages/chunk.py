@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 import numpy as np
 import orjson
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
@@ -24,6 +24,7 @@ MAX_RATE_HZ = 32_768
 MAX_ID_BYTES = 256
 MAX_SECONDS = 10 * 366 * 86_400
 MAX_TIME = 1e11
+_RATE_OF_ONE_SAMPLE = 100.0
 
 # 0x93 starts no UTF-8 text, so JSON is never mistaken for the binary form.
 MAGIC = b"\x93P"
@@ -88,7 +89,7 @@ class Chunk(msgspec.Struct, gc=False):
         layout = _layout(float(rate), units, _names(channels), _names(tasks))
         data = interleave(samples, len(layout.channels))
         moment = None if time is None else float(time)
-        return _checked(cls(layout, data, int(index), recording, moment, end))
+        return checked(cls(layout, data, int(index), recording, moment, end))
 
     @property
     def length(self) -> int:
@@ -109,12 +110,22 @@ class Chunk(msgspec.Struct, gc=False):
         )
 
 
+class StampedChunk(Chunk, gc=False, kw_only=True):
+    """Samples that have a time each, and no index yet. `time` is the earliest."""
+
+    stamps: bytes
+    """Unix seconds as float64, in order."""
+    rate_stated: bool
+    """Otherwise the layout's rate is roughly that of the stamps."""
+
+
 class _JsonChunk(msgspec.Struct, gc=False):
-    index: Annotated[float, msgspec.Meta(multiple_of=1)]
-    rate: float
     unit: _Name | tuple[_Name, ...]
     channels: tuple[_Name, ...]
     samples: list[list[float | None]]
+    index: Annotated[float, msgspec.Meta(multiple_of=1)] | None = None
+    rate: float | None = None
+    times: list[float] | None = None
     recording: str = "default"
     time: float | None = None
     tasks: tuple[_Name, ...] | None = None
@@ -158,7 +169,7 @@ def decode_chunk(value: bytes) -> Chunk:
     if len(value) > MAX_MESSAGE_BYTES:
         raise UserError(f"the message has {len(value)} bytes; the limit is {MAX_MESSAGE_BYTES}")
     try:
-        return _checked(_from_binary(value) if value[:2] == MAGIC else _from_json(value))
+        return checked(_from_binary(value)) if value[:2] == MAGIC else _from_json(value)
     except UserError:
         raise
     except msgspec.ValidationError as error:
@@ -202,7 +213,7 @@ def _decode_layout(value: bytes) -> Layout:
 def _check_spelling(names: tuple[str, ...]) -> None:
     """Fields of a sender's own are ignored, but not one that looks like a misspelt default."""
     absent = [name for name in ("recording", "time", "tasks", "end") if name not in names]
-    for name in names:
+    for name in set(names) - {"times"}:
         if meant := get_close_matches(name[:32].lower(), absent, 1, 0.8):
             raise UserError(f"unknown field {name[:32]!r}: name it {meant[0]!r}, or leave it out")
 
@@ -230,9 +241,49 @@ def _from_json(value: bytes) -> Chunk:
             check_version("chunk", fields["version"], VERSION)
         sent = _decode_json(json.dumps(fields))
     check_version("chunk", sent.version, VERSION)
-    layout = _layout(sent.rate, sent.unit, sent.channels, sent.tasks or ())
+    if sent.index is None and sent.times is not None:
+        return _stamped(sent, np.array(sent.times))
+    if sent.index is None or sent.rate is None:
+        missing = "index" if sent.index is None else "rate"
+        raise UserError(f"not a valid chunk: it needs `{missing}`, or `times` in place of `index`")
+    return checked(_even(sent, sent.rate, int(sent.index)))
+
+
+def _even(sent: _JsonChunk, rate: float, index: int) -> Chunk:
+    layout = _layout(rate, sent.unit, sent.channels, sent.tasks or ())
     data = interleave(sent.samples or [[]] * len(layout.channels), len(layout.channels))
-    return Chunk(layout, data, int(sent.index), sent.recording, sent.time, sent.end)
+    return Chunk(layout, data, index, sent.recording, sent.time, sent.end)
+
+
+def _stamped(sent: _JsonChunk, stamps: NDArray[np.float64]) -> StampedChunk:
+    order = np.argsort(stamps, kind="stable")
+    stamps = stamps[order]
+    sent.time = float(np.abs(stamps).max(initial=0))
+    plain = checked(_even(sent, sent.rate or _rough_rate(stamps), 0))
+    if len(stamps) != plain.length:
+        raise UserError(f"it has {len(stamps)} `times` for {plain.length} samples: give one each")
+    data, first = plain.samples.T[order].tobytes(), float(stamps[0]) if len(stamps) else None
+    return StampedChunk(
+        plain.layout,
+        data,
+        -1,
+        plain.recording,
+        first,
+        plain.end,
+        stamps=stamps.tobytes(),
+        rate_stated=bool(sent.rate),
+    )
+
+
+def _rough_rate(stamps: NDArray[np.float64]) -> float:
+    """Rounded, so that a device's chunks mostly agree on it."""
+    steps = np.diff(stamps)
+    if not (steps := steps[steps > 0]).size:
+        return _RATE_OF_ONE_SAMPLE
+    if (step := float(np.median(steps))) > 1:
+        raise UserError(f"its `times` are {step:g} apart: they must be Unix seconds, not ms or ns")
+    rate = min(1 / step, MAX_RATE_HZ - 5)
+    return float(5 * round(rate / 5) or round(rate))
 
 
 def _names(names: Sequence[str]) -> tuple[str, ...]:
@@ -251,7 +302,8 @@ def interleave(samples: Any, channels: int) -> bytes:
     return rows.tobytes("F")
 
 
-def _checked(chunk: Chunk) -> Chunk:
+def checked(chunk: Chunk) -> Chunk:
+    """Return it, unless its index, time or name is out of bounds."""
     if not 0 <= chunk.index <= MAX_SECONDS * chunk.layout.rate:
         raise UserError("absurd index: it must be from 0 to ten years of samples")
     if chunk.time is not None and not -MAX_TIME < chunk.time < MAX_TIME:

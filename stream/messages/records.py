@@ -1,7 +1,8 @@
 """The JSON records besides chunks."""
 
+import hashlib
 import re
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 from urllib.parse import quote
 
 import msgspec
@@ -13,6 +14,13 @@ Status: TypeAlias = Literal["ok", "gap", "flat", "clipped", "noisy", "unfamiliar
 Phase: TypeAlias = Literal["open", "ended", "idle", "restarted"]
 Loss: TypeAlias = Literal["repeated", "late", "unplaced", "unfinished", "refused"]
 """Why samples are in no window. docs/messages.md says what each means."""
+
+
+class Plain(msgspec.Struct, gc=False):
+    def to_dict(self) -> dict[str, Any]:
+        """Return the record's JSON as dictionaries, lists, strings and numbers."""
+        fields: dict[str, Any] = msgspec.to_builtins(self)
+        return fields
 
 
 class Atom(msgspec.Struct, frozen=True):
@@ -30,7 +38,7 @@ class Evidence(msgspec.Struct, frozen=True):
     atoms: list[Atom]
 
 
-class Label(msgspec.Struct, omit_defaults=True, gc=False):
+class Label(Plain, omit_defaults=True, gc=False):
     """The record of one window, or of a run of wholly missing ones."""
 
     id: str
@@ -62,7 +70,7 @@ class Label(msgspec.Struct, omit_defaults=True, gc=False):
     embedding: list[float] | None = None
 
 
-class Event(msgspec.Struct, omit_defaults=True):
+class Event(Plain, omit_defaults=True):
     """A debounced change of state. A state is a class, or `unknown` while no label is `ok`."""
 
     id: str
@@ -82,7 +90,7 @@ class Event(msgspec.Struct, omit_defaults=True):
     """Those of the confirming window's label."""
 
 
-class Correction(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+class Correction(Plain, omit_defaults=True, forbid_unknown_fields=True):
     """A record on `feedback`. `undo` needs no label; `erase` needs only the task."""
 
     task: str
@@ -93,7 +101,7 @@ class Correction(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True)
     version: int = VERSION
 
 
-class Rejection(msgspec.Struct):
+class Rejection(Plain):
     """A message that could not be used, and where it lies."""
 
     reason: str
@@ -123,7 +131,7 @@ class CorrectionsHeld(msgspec.Struct, frozen=True):
     """How many were made under each model. They apply under that model alone."""
 
 
-class RecordingState(msgspec.Struct, kw_only=True, gc=False):
+class RecordingState(Plain, kw_only=True, gc=False):
     """A record on `recordings`. One with no recording and task tells of a stream's rejections."""
 
     stream: str
@@ -153,7 +161,7 @@ class RecordingState(msgspec.Struct, kw_only=True, gc=False):
     version: int = VERSION
 
 
-class Heartbeat(msgspec.Struct):
+class Heartbeat(Plain):
     """A record on `workers`."""
 
     worker: str
@@ -163,6 +171,18 @@ class Heartbeat(msgspec.Struct):
     lag: int
     models: dict[str, str]
     version: int = VERSION
+
+
+class Grant(msgspec.Struct):
+    """A record on `tokens`, under the token's hash: what it opens, and until when."""
+
+    stream: str
+    expires: float | None
+    version: int
+
+
+def token_key(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest().encode()
 
 
 def stream_prefix(stream: str) -> str:

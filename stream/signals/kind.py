@@ -50,5 +50,7 @@ class Kind:
     """What LSL and MNE call such a signal, in lower case."""
     top_hz: float = 30.0
     """How far up a spectrogram is worth showing."""
+    uneven: bool = False
+    """Whether devices really sample it unevenly, so that a live stamp is truer than a count."""
     stamp_jitter_s: float = 0.05
     """Time stamps that stay this close to an even grid are taken to belong to even samples."""

@@ -1,6 +1,6 @@
 """What each task takes from chunks of one layout. Worked out once a layout, not once a chunk."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from physiostream.model.errors import UserError
+from physiostream.model.manifest import load_task, served_models
 from physiostream.model.task import Floats, Task
 from physiostream.stream.messages.chunk import Chunk, Layout
 from physiostream.stream.signals.channels import pick_channels
@@ -73,3 +74,9 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
         grid = _grids.setdefault(shape, Grid.of(*shape))
         routes.append(Route(name, grid, names, keys, columns, np.array(factors, "<f4"), as_sent))
     return tuple(routes)
+
+
+def served_tasks(topic: str, models: Sequence[str] = ()) -> dict[str, Task]:
+    """Return the tasks of a topic that a worker with these `--model` options serves."""
+    tasks = map(load_task, served_models(models))
+    return {task.name: task for task in tasks if task.topic == topic}

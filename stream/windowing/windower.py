@@ -10,13 +10,14 @@ from msgspec.structs import replace
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.stream.messages.chunk import Chunk
+from physiostream.stream.messages.chunk import Chunk, StampedChunk
 from physiostream.stream.messages.records import Phase
 from physiostream.stream.windowing import notices
 from physiostream.stream.windowing.intake import Intake
 from physiostream.stream.windowing.lineage import Lineage, News
 from physiostream.stream.windowing.quota import Limits, Quota
 from physiostream.stream.windowing.routes import Route, find_routes
+from physiostream.stream.windowing.stamps import SILENCE_SECONDS, Numbering, check_stamped
 from physiostream.stream.windowing.track import Track, shape_of
 from physiostream.stream.windowing.window import TrackEnd, Window
 
@@ -33,6 +34,7 @@ class WindowingState:
     open: Sequence[Lineage] = field(default_factory=list)
     closed: Sequence[Lineage] = field(default_factory=list)
     next_sweep: float = 0.0
+    numberings: Sequence[Numbering] = field(default_factory=list)
 
 
 class _Flow(msgspec.Struct, gc=False):
@@ -64,6 +66,9 @@ class Windower:
         self._next_sweep = state.next_sweep
         self._output: list[Window | TrackEnd] = []
         self._news: News = []
+        self._numberings: dict[str, dict[str, Numbering]] = {}
+        for each in state.numberings:
+            self._numberings.setdefault(each.stream, {})[each.recording] = each
         for lineage in (*state.open, *state.closed):
             self._streams.setdefault(lineage.stream, {})[lineage.name] = lineage
             self._follow_new_models(lineage)
@@ -74,7 +79,8 @@ class Windower:
     def state(self) -> WindowingState:
         """The live state, not a copy."""
         lineages = list(self._open.values()), list(self._closed.values())
-        return WindowingState(*lineages, self._next_sweep)
+        numberings = [each for own in self._numberings.values() for each in own.values()]
+        return WindowingState(*lineages, self._next_sweep, numberings)
 
     def lineages(self, stream: str) -> Collection[Lineage]:
         return self._streams.get(stream, {}).values()
@@ -100,7 +106,10 @@ class Windower:
             or now - intake.seen > self._limits.idle_seconds
             or chunk.end
         ):
-            self._admit(stream, chunk, now, offset)
+            if isinstance(chunk, StampedChunk):
+                self._number(stream, chunk, now, offset)
+            else:
+                self._admit(stream, chunk, now, offset)
         else:
             intake.seen = now
             self._feed(flow, chunk)
@@ -109,11 +118,14 @@ class Windower:
         """Close what has been silent for too long. A later chunk would do the same for its own."""
         if now >= self._next_sweep:
             self._next_sweep = now + self._limits.idle_seconds / 60
+            for numbering in self.state().numberings:
+                self._stop_waiting(numbering, now)
             for lineage in list(self._open.values()):
                 if self._expire(lineage, now):
                     self._shelve(lineage)
 
     def forget(self, stream: str) -> None:
+        self._numberings.pop(stream, None)
         for lineage in list(self.lineages(stream)):
             self._close_all(lineage)
             self._drop(lineage)
@@ -136,6 +148,36 @@ class Windower:
                         intake.origin,
                     )
                 )
+
+    def _number(self, stream: str, chunk: StampedChunk, now: float, offset: int) -> None:
+        self._routes(chunk.layout)
+        check_stamped(chunk)
+        if known := self._numberings.get(stream, {}).get(chunk.recording):
+            self._stop_waiting(known, now)
+        if stream not in self._numberings and len(self._numberings) >= self._limits.streams:
+            raise UserError(f"over {self._limits.streams} streams of this partition send `times`")
+        own = self._numberings.setdefault(stream, {})
+        numbering = own.pop(chunk.recording, None) or Numbering(
+            stream, chunk.recording, chunk.layout
+        )
+        own[chunk.recording] = numbering
+        if len(own) > _MOST_KNOWN:
+            self._stop_waiting(next(iter(own.values())), float("inf"))
+        numbering.seen, numbering.offset = now, offset
+        for numbered in numbering.push(chunk):
+            self.push(stream, numbered, now, offset)
+
+    def _stop_waiting(self, numbering: Numbering, now: float) -> None:
+        stream, silent = numbering.stream, now - numbering.seen
+        try:
+            for numbered in numbering.flush() if silent > SILENCE_SECONDS else ():
+                self.push(stream, numbered, numbering.seen, numbering.offset)
+        except UserError as error:
+            self._news.append(notices.Notice(stream, str(error), numbering.offset))
+        if silent > self._limits.idle_seconds:
+            del self._numberings[stream][numbering.recording]
+            if not self._numberings[stream]:
+                del self._numberings[stream]
 
     def _admit(self, stream: str, chunk: Chunk, now: float, offset: int) -> None:
         """Take any chunk: find its recording, or hold it until that can be told."""

@@ -18,6 +18,7 @@ from physiostream.stream.messages.chunk import Layout, check_version
 from physiostream.stream.messages.edits import PersonalAtom
 from physiostream.stream.messages.records import Loss, Phase, Rejection
 from physiostream.stream.windowing.lineage import Lineage
+from physiostream.stream.windowing.stamps import Numbering
 from physiostream.stream.windowing.windower import WindowingState
 from physiostream.stream.worker.checkpoint_v1 import migrate
 from physiostream.stream.worker.ledger import Account, Ledger
@@ -111,6 +112,26 @@ class _SavedLineage(_SavedArray):
     weight: int
 
 
+class _SavedBatch(_SavedArray):
+    first: float
+    last: float
+    stamps: bytes
+    data: bytes
+
+
+class _SavedNumbering(_SavedArray):
+    stream: str
+    recording: str
+    layout: Layout
+    seen: float
+    offset: int
+    next: int
+    due: float | None
+    tail: _SavedBatch | None
+    held: list[_SavedBatch]
+    recent: list[tuple[float, float]]
+
+
 class _SavedTrackState(_SavedArray):
     key: tuple[str, str, str]
     model: str
@@ -150,6 +171,7 @@ class _Saved(msgspec.Struct):
     accounts: dict[str, _SavedAccount]
     topic_id: str
     siblings: int
+    numberings: list[_SavedNumbering] = []
 
 
 def encode_checkpoint(checkpoint: Checkpoint) -> bytearray:
@@ -166,6 +188,7 @@ def encode_checkpoint(checkpoint: Checkpoint) -> bytearray:
         accounts=_copy(ledger.accounts, dict[str, _SavedAccount]),
         topic_id=checkpoint.topic_id,
         siblings=checkpoint.siblings,
+        numberings=_copy(windowing.numberings, list[_SavedNumbering]),
     )
     blob = bytearray([VERSION])
     msgspec.msgpack.Encoder().encode_into(saved, blob, -1)
@@ -188,7 +211,10 @@ def decode_checkpoint(blob: bytes) -> Checkpoint:
         {(each.stream, each.task): _copy(each, Corrections) for each in saved.corrections},
     )
     ledger = Ledger(OrderedDict(_copy(saved.accounts, dict[str, Account])), saved.corrected)
-    state = WindowingState(*lineages, saved.next_sweep), labelling, saved.replaces, ledger
+    windowing = WindowingState(
+        *lineages, saved.next_sweep, _copy(saved.numberings, list[Numbering])
+    )
+    state = windowing, labelling, saved.replaces, ledger
     return Checkpoint(saved.offset, *state, saved.topic_id, saved.siblings)
 
 

@@ -22,7 +22,7 @@ import msgspec
 from faust.app.base import BootStrategy
 from mode import CrashingSupervisor
 
-from physiostream.model.engine import id_in
+from physiostream.model.manifest import id_in
 from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.labelling.classifier import Classifier, Outcome
 from physiostream.stream.labelling.state import Job, Step

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from physiostream.model.nn.views import band_weights
 from physiostream.stream.signals.prepare import slow_waves
@@ -97,6 +98,17 @@ def overlay(
 ) -> Tensor:
     """Weaken the window and lay it on one of the `backdrop` class, as a far source is seen."""
     return x * log_uniform(x, least, most) + backdrop()
+
+
+@named
+def retexture(x: Tensor, *, backdrop: Callable[[], Tensor], bins: int = 19) -> Tensor:
+    """Keep the window's smoothed spectrum, and take the waves from one of the `backdrop` class."""
+    own, other = torch.fft.rfft(x), torch.fft.rfft(backdrop().to(x))
+    wanted, present = (
+        functional.avg_pool1d(each.abs().square(), bins | 1, 1, bins // 2) for each in (own, other)
+    )
+    result: Tensor = torch.fft.irfft(other * (wanted / (present + 1e-9)).sqrt(), x.shape[2])
+    return result
 
 
 @named

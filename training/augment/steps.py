@@ -11,15 +11,12 @@ from torch import Tensor
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.training.augment import eeg, general, motion  # noqa: F401
+from physiostream.training.augment import eeg, general, motion  # noqa: F401 (they fill the table)
 from physiostream.training.augment.draws import AUGMENTATIONS
 
-_NEEDS: dict[Callable[..., Tensor], tuple[str, str]] = {
-    general.time_neighbour: ("neighbours", "makes pairs, so it is only for [pretrain]"),
-    eeg.overlay: (
-        "backdrop",
-        "is for [tune] and [context], and needs a `backdrop` class in [tune]",
-    ),
+_NEEDS = {
+    "neighbours": "makes pairs, so it is only for [pretrain]",
+    "backdrop": "is for [tune] and [context], and needs a `backdrop` class in [tune]",
 }
 
 
@@ -29,6 +26,7 @@ class _Augmentation:
     chance: float
     only: tuple[int, ...] | None
     """Places in the task's classes."""
+    needs: str | None
 
     def __call__(
         self, x: Tensor, labels: Tensor | None, alike: bool, others: dict[str, Callable[[], Tensor]]
@@ -44,10 +42,9 @@ class _Augmentation:
         # As channels of one window, they all get the same draws.
         shape = (1, -1, x.shape[2]) if alike else (-1, *x.shape[1:])
         given = {}
-        if need := _NEEDS.get(self.function.func):
-            name, refusal = need
+        if name := self.needs:
             if name not in others:
-                raise UserError(f"{self.function.func.__name__} {refusal}")
+                raise UserError(f"{self.function.func.__name__} {_NEEDS[name]}")
             given[name] = lambda: others[name]()[rows].reshape(shape)
         changed = self.function(x[rows].reshape(shape), **given).reshape(-1, *x.shape[1:])
         return changed if isinstance(rows, slice) else x.index_put((rows,), changed)
@@ -103,6 +100,9 @@ def _bound(fields: dict[str, Any], task: Task) -> _Augmentation:
     chance = fields.pop("p", 1.0)
     if "rate" in parameters:
         fields["rate"] = task.rate
+    needs = next((each for each in _NEEDS if each in parameters), None)
     # A recipe's base may name classes that its own task does not have.
     places = tuple(at for at, each in enumerate(task.classes) if each in (only or ()))
-    return _Augmentation(partial(AUGMENTATIONS[name], **fields), chance, places if only else None)
+    return _Augmentation(
+        partial(AUGMENTATIONS[name], **fields), chance, places if only else None, needs
+    )

@@ -134,11 +134,13 @@ class Corpus:
 
 
 class Backdrops:
-    """Stretches of the recipe's `backdrop` class among `rows`."""
+    """Stretches of the recipe's `backdrop` class among `rows`: of real recordings, if any."""
 
     def __init__(self, corpus: Corpus, rows: Tensor, recipe: Recipe) -> None:
         name = recipe.tune.backdrop
         own = corpus.labels[rows] == (recipe.task.classes.index(name) if name else UNLABELLED)
+        real = torch.tensor([n not in corpus.surrogates for n in range(len(corpus.subjects))])
+        own = own & real[corpus.tracks[rows]] if (own & real[corpus.tracks[rows]]).any() else own
         self.corpus, self.rows = corpus, rows[own] if own.any() else rows
         self.often = corpus.weights(self.rows).cumsum(0)
 

@@ -110,8 +110,9 @@ def calibrate(
 
 
 def limit_between(calibration: Calibration, unfamiliar_misfits: Floats) -> Calibration:
-    """Put the limit of the familiar where a window is nearer to those known not to be."""
-    return replace(calibration, max_misfit=_PART_WAY * float(np.median(unfamiliar_misfits)))
+    """Widen the familiar, to where a window is nearer to those that are known not to be."""
+    between = _PART_WAY * float(np.median(unfamiliar_misfits))
+    return replace(calibration, max_misfit=max(calibration.max_misfit, between))
 
 
 def limit_alarms(

@@ -6,7 +6,7 @@ from typing import Any
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
-from physiostream.stream.kafka.subscription import Repeats
+from physiostream.stream.kafka.repeats import Repeats
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Correction, Label
 from physiostream.stream.signals.kinds import kinds

@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias
 
 import msgspec
 
-from physiostream.stream.kafka.subscription import Repeats
+from physiostream.stream.kafka.repeats import Repeats
 from physiostream.stream.messages.chunk import MAX_ID_BYTES
 from physiostream.stream.messages.records import Label
 

@@ -142,6 +142,7 @@ KIND = Kind(
     axes=AXES,
     device_types=("acc", "accel", "accelerometer", "acceleration", "imu"),
     top_hz=15.0,
+    uneven=True,
     # A phone really samples unevenly, so only rounding to milliseconds is forgiven.
     stamp_jitter_s=0.0011,
 )

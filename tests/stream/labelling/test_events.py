@@ -3,7 +3,7 @@ from dataclasses import replace
 import msgspec
 
 from physiostream.model.manifest import load_task
-from physiostream.stream.kafka.subscription import Repeats
+from physiostream.stream.kafka.repeats import Repeats
 from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.messages.records import Label
 

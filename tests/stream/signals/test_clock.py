@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from physiostream.replay.devices.sample_clock import SampleClock
+from physiostream.stream.signals.clock import SampleClock
 
 RATE = 256
 

@@ -1,0 +1,1 @@
+"""HTTP and WebSocket for devices and apps that do not speak Kafka. See docs/gateway.md."""
