@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import TextIO
 
 from physiostream.api.timeline import Timeline
-from physiostream.api.writer import FORMATS, LabelWriter, cell
+from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.model.errors import UserError
+from physiostream.replay.files.bout_table import cell, write_bids
 from physiostream.replay.files.edf_file import NO_DATE, is_edf
 from physiostream.replay.recording import Recording
 from physiostream.replay.truth.label_files import WRITER
@@ -28,7 +29,6 @@ SUFFIXES = {
     "szcore": ".tsv",
 }
 
-_BIDS_COLUMNS = ("onset", "duration", "trial_type", "status", "confidence", "model")
 _SZCORE_COLUMNS = (
     *("onset", "duration", "eventType", "confidence", "channels", "dateTime", "recordingDuration"),
     # SzCORE's readers go by name. This last column tells a model's events from a scorer's.
@@ -94,17 +94,10 @@ def export(path: Path | None, format: str, timeline: Timeline, labels: Iterable[
             write_edf(draft, timeline)
     else:
         with text_output(path) as out:
-            (write_bids if format == "bids" else write_szcore)(out, timeline)
-
-
-def write_bids(out: TextIO, timeline: Timeline) -> None:
-    """Write an `events.tsv` with a row for each bout."""
-    rows = csv.writer(out, delimiter="\t", lineterminator="\n")
-    rows.writerow(_BIDS_COLUMNS)
-    for bout in timeline.bouts:
-        share = "n/a" if bout.confidence is None else round(bout.confidence, 4)
-        times = round(bout.start, 6), round(bout.seconds, 6)
-        rows.writerow((*times, cell(bout.label or "n/a"), bout.status, share, cell(timeline.model)))
+            if format == "bids":
+                write_bids(out, timeline.bouts, timeline.model)
+            else:
+                write_szcore(out, timeline)
 
 
 def write_szcore(out: TextIO, timeline: Timeline) -> None:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from physiostream.api.timeline import Timeline
-from physiostream.api.writer import clock, printable
+from physiostream.api.writer import clock
+from physiostream.replay.files.bout_table import printable
 from physiostream.stream.labelling.bouts import Bout
 from physiostream.stream.labelling.statistics import sleep_statistics
 

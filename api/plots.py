@@ -12,8 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 
 from physiostream.api.timeline import Timeline
-from physiostream.api.writer import clock, printable
+from physiostream.api.writer import clock
 from physiostream.model.task import Task
+from physiostream.replay.files.bout_table import printable
 from physiostream.replay.recording import Recording
 from physiostream.replay.truth.score import Score, score
 from physiostream.stream.labelling.bouts import Bout

@@ -4,11 +4,11 @@ import csv
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
 from typing import TextIO
 
 import msgspec
 
+from physiostream.replay.files.bout_table import cell, printable
 from physiostream.stream.messages.records import Label
 
 FORMATS = ("table", "jsonl", "csv")
@@ -16,8 +16,6 @@ FORMATS = ("table", "jsonl", "csv")
 _COLUMNS = ("id", "stream", "recording", "task", "window", "start", "end", "time", "status")
 _TABLE_ROW = "{:<16} {:<12} {:>7} {:>11}  {:<19}  {:<10} {:<10} {:>4}"
 _TABLE_HEAD = ("stream", "task", "window", "start", "time (UTC)", "status", "label", "p")
-# Where the list separator is a semicolon, a spreadsheet also begins a cell after one.
-_FORMULA = re.compile(r"(^|;)(?=[\s\"]*[=+\-@])")
 _RAW_CONTROL = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -89,19 +87,6 @@ def json_line(record: object) -> str:
 
 def confidence(label: Label) -> float | None:
     return max(label.probabilities.values()) if label.probabilities else None
-
-
-def printable(text: str) -> str:
-    """Spell out whatever a terminal would obey, such as an escape or a new line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-@lru_cache(maxsize=1024)
-def cell(text: str) -> str:
-    """Put an apostrophe before anything that a spreadsheet would run as a formula."""
-    return _FORMULA.sub(r"\1'", printable(text))
 
 
 def clock(seconds: float, *, tenths: bool = False) -> str:

@@ -2,20 +2,21 @@
 
 A simulated user watches the early part of a person's recordings, and corrects labels that are
 wrong at the time, spread evenly, up to 20. Only the later part is scored: the second session of a
-HAPT subject, the short trials of a MotionSense subject, and a night from the first change of stage
-after its middle. A withheld label counts as wrong.
+HAPT subject, the short trials of a MotionSense subject, the second half of each activity on a
+wrist, and a night from the first change of stage after its middle. A withheld label is wrong.
 """
 
 import argparse
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import groupby
 
 import numpy as np
 
 from physiostream.model.engine import Engine
+from physiostream.replay.files.signal import Interval
 from physiostream.replay.recording import Recording
 from physiostream.replay.simulator import simulate
 from physiostream.replay.sources import open_recordings
@@ -74,11 +75,22 @@ def people(engine: Engine, sources: Sequence[str], side: str) -> Iterator[tuple[
         return
     recordings.sort(key=lambda each: (each.subject, each.name))
     for subject, (*own,) in groupby(recordings, lambda each: each.subject):
+        if own[0].name.endswith("_wrist"):
+            halves = [_half(each, bout, n) for n in (0, 1) for each in own for bout in each.truth]
+            early, late = halves[: len(halves) // 2], halves[len(halves) // 2 :]
+            parts = [Part(each, truth(each), each.windows(task)) for each in early]
+            yield subject, parts + [Part(each, truth(each), 0) for each in late]
+            continue
         # MotionSense's names are ACTIVITY_TRIAL_sub_N, and its trials from 11 on came later.
         long_trials = [each for each in own if "_sub_" in each.name and _trial(each) < 10]
         early = sorted(long_trials, key=_trial) or own[:1]
         parts = [Part(each, truth(each), each.windows(task)) for each in early]
         yield subject, parts + [Part(each, truth(each), 0) for each in own if each not in early]
+
+
+def _half(recording: Recording, bout: Interval, which: int) -> Recording:
+    edges = bout.start, (bout.start + bout.end) / 2, bout.end
+    return replace(recording.between(*edges[which : which + 2]), name=f"from {edges[which]}")
 
 
 def _trial(recording: Recording) -> int:
@@ -150,7 +162,7 @@ def microseconds_a_window(engine: Engine, atoms: int, streams: int = 64) -> floa
     return 1e6 * spent / count
 
 
-def overview(results: Sequence[Errors], method: str) -> dict[str, float]:
+def gain_of(results: Sequence[Errors], method: str) -> dict[str, float]:
     plain, after = np.array([(each.plain, getattr(each, method)) for each in results]).T
     points = 100 * (plain - after) / [each.windows for each in results]
     return {"errors_removed": 100 * (1 - after.sum() / plain.sum()), "worst_points": points.min()}
@@ -171,7 +183,7 @@ def main() -> None:
         results = [measure(engine, *each, args.corrections, args.users) for each in found]
         if not results:
             parser.error(f"no {args.side} subject of {engine.id} is in the data: give --source")
-        gains = {method: overview(results, method) for method in ("corrected", "enrolled")}
+        gains = {method: gain_of(results, method) for method in ("corrected", "enrolled")}
         costs = {n: microseconds_a_window(engine, n) for n in (0, 20, MAX_ATOMS)}
         if args.json:
             each = [asdict(result) for result in results]

@@ -24,7 +24,7 @@ from physiostream.training.evaluate.evaluation import role_of
 
 NIGHTS = "ucddb:ucddb018,ucddb022"
 AWAKE = {
-    "adults doing arithmetic": "scalp-eeg:eegmat/",
+    **{f"arithmetic, on {lead}": f"scalp-eeg:eegmat/ {lead}" for lead in ("C4", "F3", "Fp1", "O2")},
     "a consumer headset": "scalp-eeg:guinea-bissau/",
     "an afternoon on Pz-Oz": "sleep-edf-daytime",
     "children": "scalp-eeg:adhd-children/",
@@ -46,8 +46,10 @@ class Take:
 
 
 def takes(model: str, source: str, label: str | None = None) -> Iterator[Take]:
+    """A source may end in a space and a channel."""
     task, bundle = load_task(model), load_bundle(model)
-    for each in open_recordings(source, task):
+    source, _, channel = source.partition(" ")
+    for each in open_recordings(source, task, channel=channel or None):
         if not role_of(bundle, each.subject) and (count := each.windows(task)):
             truth = [label] * count if label else each.window_truth(task, range(count))
             yield Take(model, each.signal.padded(0, each.length)[0], each.rate, truth)

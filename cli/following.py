@@ -3,8 +3,9 @@
 import argparse
 from collections.abc import Callable, Iterator, Sequence
 
-from physiostream.api.writer import json_line, printable
+from physiostream.api.writer import json_line
 from physiostream.cli.options import add_kafka_options, kafka_from, positive
+from physiostream.replay.files.bout_table import printable
 from physiostream.stream.client import Client
 from physiostream.stream.kafka.subscription import Record, Subscription
 

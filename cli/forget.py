@@ -14,6 +14,7 @@ _KEPT = {
     "events": "events",
     "feedback": "corrections as they were sent",
     "rejected": "rejections",
+    "seen": "when its alarms were seen",
 }
 
 
@@ -29,8 +30,8 @@ def run(args: argparse.Namespace) -> None:
         client.forget(args.stream)
         when = "as they read this" if client.status().workers else "when one next runs"
     print(
-        "Its records in `recordings` are deleted. Workers erase its held samples, context and "
-        f"corrections {when}.\nThe old copies of both go at Kafka's next compaction."
+        "Its tokens and its records in `recordings` are deleted. Workers erase its held samples, "
+        f"context and corrections {when}.\nThe old copies of both go at Kafka's next compaction."
     )
     if kafka.check():
         print("The embedded broker keeps all else in memory, until it is stopped.")

@@ -46,7 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     limits = GatewayLimits(args.max_connections, args.max_stream_connections, args.max_stream_rate)
-    stopped = stop_on_signals()
+    stopped, failures = stop_on_signals(), []
+
+    def fail(cause: str) -> None:
+        failures.append(cause)
+        stopped.set()
+
     with serve(
         kafka_from(args),
         host=args.host,
@@ -56,11 +61,14 @@ def run(args: argparse.Namespace) -> None:
         models=args.model,
         limits=limits,
         tls=_tls(args.cert, args.key),
+        fail=fail,
     ) as url:
         print(url, flush=True)
         if args.tokens or not is_loopback(args.host):
             log.info("Each stream needs a token: make one with `physiostream token STREAM`")
         stopped.wait()
+    if failures:
+        raise UserError(failures[0])
 
 
 def _tls(cert: Path | None, key: Path | None) -> ssl.SSLContext | None:

@@ -3,10 +3,10 @@
 import argparse
 import logging
 
-from physiostream.api.writer import printable
 from physiostream.cli.options import add_kafka_options, kafka_from, positive, stop_on_signals
 from physiostream.model.manifest import load_task
 from physiostream.replay.devices.lsl import Wanted, bridge, load_pylsl
+from physiostream.replay.files.bout_table import printable
 from physiostream.stream.client import Client
 
 _log = logging.getLogger(__name__)

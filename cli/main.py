@@ -46,7 +46,7 @@ class _AsText(logging.Formatter):
 
 
 def _as_text(message: str) -> str:
-    from physiostream.api.writer import printable
+    from physiostream.replay.files.bout_table import printable
 
     return "\n".join(map(printable, message.split("\n")))
 

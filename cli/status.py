@@ -5,8 +5,9 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from physiostream.api.writer import clock, json_line, printable
+from physiostream.api.writer import clock, json_line
 from physiostream.cli.options import add_kafka_options, kafka_from
+from physiostream.replay.files.bout_table import printable
 from physiostream.stream.client import Client
 from physiostream.stream.kafka.survey import Survey
 from physiostream.stream.messages.records import RecordingState

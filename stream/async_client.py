@@ -55,6 +55,9 @@ class AsyncClient:
     async def forget(self, stream: str) -> None:
         await self._call(lambda client: client.forget(stream))
 
+    async def mark_seen(self, stream: str, task: str, until: float) -> None:
+        await self._call(lambda client: client.mark_seen(stream, task, until))
+
     async def token(self, stream: str, *, seconds: float | None = None) -> str:
         return await self._call(lambda client: client.token(stream, seconds=seconds))
 

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cache, cached_property, partial
 from typing import Literal, Self, Unpack
 
@@ -39,7 +39,9 @@ from physiostream.stream.messages.records import (
     Grant,
     Label,
     Rejection,
+    Seen,
     token_key,
+    track_id,
 )
 from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.signals.units import topic_of
@@ -193,6 +195,11 @@ class Client:
         self.revoke(stream)
         self.flush()
 
+    def mark_seen(self, stream: str, task: str, until: float) -> None:
+        """Tell every monitor that the stream's alarms up to that time have been seen."""
+        seen = msgspec.json.encode(Seen(stream, task, until, VERSION))
+        self._writer.deliver(self._topic("seen"), track_id(stream, "", task).encode(), seen)
+
     def token(self, stream: str, *, seconds: float | None = None) -> str:
         """Return a token that opens this stream at any gateway, for so long or until revoked."""
         stream_id(stream.encode())
@@ -230,7 +237,9 @@ class Client:
             try:
                 find_routes(served_tasks(kind.topic), name, structs.replace(layout, tasks=()))
             except UserError:
-                with Reader(self.kafka) as reader:
+                serving = []
+                # A device may have no right to ask.
+                with Reader(self.kafka) as reader, suppress(ConnectionError, UserError):
                     serving = [beat.models for beat in running_workers(self.kafka, reader)]
                 shipped = read_manifest(find_bundle(name))["id"] if name in shipped_tasks() else ""
                 own_model = any(id_in(each.get(name, shipped)) != shipped for each in serving)

@@ -79,7 +79,8 @@ def test_a_faust_agent_of_ones_own_counts_each_label_once(kafka):
             Publisher(kafka).labels(
                 label("ann", n, "walking", task="activity", recording="c") for n in range(47)
             )
-            assert [*lines, agent.stdout.readline()] == [
+            # Faust puts a terminal's control codes before the first line.
+            assert [each[each.index("'") :] for each in (*lines, agent.stdout.readline())] == [
                 f"'ann' has walked {n} min\n" for n in (1, 2, 3)
             ]
         finally:

@@ -70,7 +70,9 @@ def train(
     if isinstance(network.context, Context):
         streams.tune_context(run, network, corpus, features, recipe)
     embeddings = streams.embed(network, corpus, features, run.device)
-    spoilt = streams.streamed(network, features.unfamiliar, run.device).flatten(0, 1)
+    spoilt = features.unfamiliar
+    if len(spoilt):
+        spoilt = streams.streamed(network, spoilt, run.device).flatten(0, 1)
     dictionary = _dictionary(recipe, corpus, rows, embeddings, spoilt)
     if len(held):
         features = streams.encode(network, corpus, held, recipe, run.device)

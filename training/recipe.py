@@ -47,6 +47,8 @@ class Data(_Section, frozen=True):
     """All of its time outside alarms comes within minutes after one, so it is scored apart."""
     encoder_only: bool = False
     """For excerpts, which would mislead the context and the calibration."""
+    starts_only: bool = False
+    """For excerpts that may stand for a stream's first minutes, and not for a whole recording."""
     false_alarms: Share = 1.0
     """The most validation windows of this source that may wrongly get the `alarm` class."""
     augment: tuple[Table, ...] = ()
@@ -123,6 +125,8 @@ class ContextTuning(Schedule, frozen=True):
     """None means those of `[tune]`."""
     splice: Count = 1
     """A stream joins up to this many stretches, for data whose recordings have one class each."""
+    shuffle: bool = False
+    """Put a stretch's bouts in a random order, where all recordings follow one protocol."""
     lead_class: str | None = None
     lead_windows: Count = 960
     """Some streams begin with up to this many windows of `lead_class`."""

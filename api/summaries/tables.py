@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any, TextIO, TypeAlias
 
-from physiostream.api.writer import cell, json_line, printable
+from physiostream.api.writer import json_line
+from physiostream.replay.files.bout_table import cell, printable
 from physiostream.replay.truth.score import aligned
 
 Row: TypeAlias = dict[str, Any]

@@ -65,10 +65,9 @@ class Reader:
             self._closed = True
             self._consumer.close()
 
-    @broker_errors()
     def partitions(self, topic: str, timeout: float = TIMEOUT) -> list[int]:
         """Return a topic's partitions; none while it does not exist."""
-        return sorted(self._consumer.list_topics(topic, timeout).topics[topic].partitions)
+        return self.survey(topic, timeout)[1]
 
     @broker_errors()
     def bounds(
@@ -94,6 +93,22 @@ class Reader:
                     raise
                 time.sleep(0.05)
         return {}
+
+    @broker_errors()
+    def survey(self, topic: str, timeout: float) -> tuple[str | None, list[int]]:
+        """Return the cluster's id, and `partitions`."""
+        found = self._consumer.list_topics(topic, timeout)
+        return found.cluster_id, sorted(found.topics[topic].partitions)
+
+    @broker_errors()
+    def since(self, topic: str, partition: int, moment: float) -> range:
+        """Return the offsets from that time on; all of them, where the broker cannot tell."""
+        held, asked = (
+            self.held(topic, partition),
+            TopicPartition(topic, partition, int(1000 * moment)),
+        )
+        (found,) = self._consumer.offsets_for_times([asked], TIMEOUT)
+        return range(found.offset, held.stop) if found.offset in held else held
 
     def held(self, topic: str, partition: int) -> range:
         return self.bounds(topic, [partition])[partition]

@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Generic, Self, TypedDict, TypeVar
 
 import msgspec
@@ -15,7 +16,7 @@ from confluent_kafka import Message
 from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of, time_of
 from physiostream.stream.kafka.repeats import Repeats
 from physiostream.stream.kafka.settings import Kafka
-from physiostream.stream.kafka.tail import Tail
+from physiostream.stream.kafka.tail import ALL, Tail
 from physiostream.stream.messages.chunk import check_version
 from physiostream.stream.messages.records import VERSION, Event, Label, Rejection
 
@@ -53,9 +54,8 @@ class Subscription(Generic[Record]):
         self._key = None if stream is None else stream.encode()
         self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
         self._repeats = Repeats()
-        self._tail = Tail(
-            Reader(kafka, wait_ms=fetch_wait_ms, creates=True), {topic: from_beginning}
-        )
+        connect = partial(Reader, kafka, wait_ms=fetch_wait_ms, creates=True)
+        self._tail = Tail(connect, {topic: ALL * from_beginning})
         self._fetched: deque[Message] = deque()
         self._thread = ThreadPoolExecutor(1, "subscription")
         self._warned, self._behind = -math.inf, False
@@ -95,9 +95,9 @@ class Subscription(Generic[Record]):
 
     def so_far(self) -> Iterator[Record]:
         """Yield the records that were published before this call, and then stop."""
-        reached, heard = self._tail.next[self._topic], time.monotonic()
-        bounds = self._tail.reader.bounds(self._topic, reached)
-        while self._fetched or any(reached[at] < held.stop for at, held in bounds.items()):
+        tail, topic, heard = self._tail, self._topic, time.monotonic()
+        ends = tail.reader.bounds(topic, tail.next[topic]).items()
+        while self._fetched or any(tail.next[topic].get(at, 0) < held.stop for at, held in ends):
             self._fetch(0.1)
             if self._fetched:
                 heard = time.monotonic()
@@ -124,7 +124,7 @@ class Subscription(Generic[Record]):
 
     def close(self) -> None:
         self._thread.shutdown()
-        self._tail.reader.close()
+        self._tail.close()
 
     @property
     def _patience(self) -> float:
@@ -136,8 +136,11 @@ class Subscription(Generic[Record]):
 
     def _fetch(self, timeout: float) -> None:
         if not self._fetched:
+            resets = self._tail.resets
             self._fetched += self._tail.poll(timeout)
-            self._behind = bool(self._fetched) and not self._tail.reader.caught_up(self._topic)
+            if self._tail.resets != resets:
+                self._repeats = Repeats()
+            self._behind = bool(self._fetched) and not self._tail.caught_up
 
     async def _fetch_aside(self, timeout: float) -> None:
         await asyncio.wrap_future(self._thread.submit(self._fetch, timeout))

@@ -36,6 +36,7 @@ _STATE = {
     "min.compaction.lag.ms": str(_MINUTE),
     "max.compaction.lag.ms": str(_HOUR),
 }
+_LATEST = _STATE | {"cleanup.policy": "compact,delete", "retention.ms": str(7 * _DAY)}
 SETTINGS = {
     **{topic: _kept(_DAY) for topic in kinds()},
     "labels": _kept(7 * _DAY),
@@ -44,7 +45,8 @@ SETTINGS = {
     "feedback": _kept(7 * _DAY),
     "history": _kept(_HOUR),
     "workers": _kept(_HOUR),
-    "recordings": _STATE | {"cleanup.policy": "compact,delete", "retention.ms": str(7 * _DAY)},
+    "recordings": _LATEST,
+    "seen": _LATEST,
     "tokens": _STATE,
     **{f"{topic}-state": _STATE for topic in kinds()},
 }
@@ -91,7 +93,7 @@ def check_topics(kafka: Kafka) -> None:
     for name, actual in _described(kafka):
         topic = kafka.topic(name)
         policy = SETTINGS[name]["cleanup.policy"]
-        if actual["cleanup.policy"] != policy and name not in ("workers", "recordings"):
+        if actual["cleanup.policy"] != policy and name not in ("workers", "recordings", "seen"):
             raise UserError(
                 f"topic {topic} has cleanup.policy={actual['cleanup.policy']}, which would lose "
                 f"records that are still needed: set cleanup.policy={policy}"

@@ -46,12 +46,17 @@ class Writer:
         self._reporting: Producer | None = None
 
     def send(
-        self, topic: str, key: bytes | None, value: bytes | None, partition: int = ANY_PARTITION
+        self,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        partition: int = ANY_PARTITION,
+        headers: list[Any] | None = None,
     ) -> None:
         """Queue a record; this waits only while the queue is full."""
         while True:
             try:
-                return self._producer.produce(topic, value, key, partition)
+                return self._producer.produce(topic, value, key, partition, headers=headers)
             except BufferError:
                 self.check(0.005)
             except KafkaException as error:

@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 
 from physiostream.model.task import Task
@@ -41,8 +42,7 @@ class Bouts:
 
     def __init__(self, task: Task, offset: float = 0) -> None:
         self._task, self._offset = task, offset
-        # Where windows overlap, a change lies midway through the overlap. Events keep their start.
-        self._overlap = 0 if task.alarm else (task.window_seconds - task.hop_seconds) / 2
+        self._overlap = lead_of(task)
         self._calm = next(name for name in task.classes if name != task.alarm)
         self._debouncer, self._labelled = Debouncer(), 0
         self._unsettled: list[Label] = []
@@ -75,6 +75,12 @@ class Bouts:
             self._settle(label, alarmed=self._debouncer.state == self._task.alarm)
         self._unsettled = []
         return self._bouts
+
+    def so_far(self) -> list[Bout]:
+        """Return what `finish` would, and go on taking labels."""
+        twin = copy(self)
+        twin._bouts = self._bouts[:-1] + [replace(bout) for bout in self._bouts[-1:]]
+        return twin.finish()
 
     def _settle(self, label: Label, *, alarmed: bool) -> None:
         alarm = self._task.alarm
@@ -110,6 +116,14 @@ class Bouts:
             bouts[-1].end = unworn.start = since
             bouts[-1].windows, unworn.windows = bouts[-1].windows - moved, unworn.windows + moved
         bouts.append(unworn)
+
+
+def lead_of(task: Task) -> float:
+    """Return how far into a window its part of a bout begins.
+
+    Where windows overlap, a change lies midway through the overlap. Events keep their start.
+    """
+    return 0 if task.alarm else (task.window_seconds - task.hop_seconds) / 2
 
 
 def alarms_of(task: Task, bouts: Sequence[Bout]) -> list[Bout]:

@@ -129,6 +129,8 @@ class CorrectionsHeld(msgspec.Struct, frozen=True):
     revision: str
     models: dict[str, int]
     """How many were made under each model. They apply under that model alone."""
+    windows: list[tuple[str, int, str, str]] = []
+    """The recording, window, label and model of each, oldest first."""
 
 
 class RecordingState(Plain, kw_only=True, gc=False):
@@ -139,6 +141,10 @@ class RecordingState(Plain, kw_only=True, gc=False):
     task: str | None = None
     state: Phase | None = None
     rate: float | None = None
+    first_index: int = 0
+    """The device's index of sample 0."""
+    counter: int = 0
+    """The index at which the device's counter has wrapped, if it has."""
     first_time: float | None = None
     last_time: float | None = None
     """By the device's clock, like `first_time`."""
@@ -171,6 +177,15 @@ class Heartbeat(Plain):
     lag: int
     models: dict[str, str]
     version: int = VERSION
+
+
+class Seen(msgspec.Struct):
+    """A record on `seen`: someone has seen a stream's alarms that were published up to `time`."""
+
+    stream: str
+    task: str
+    time: float
+    version: int
 
 
 class Grant(msgspec.Struct):

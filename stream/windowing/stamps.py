@@ -44,6 +44,7 @@ class Numbering(msgspec.Struct, gc=False):
     stream: str
     recording: str
     layout: Layout
+    first_offset: int = 0
     seen: float = 0.0
     offset: int = 0
     """Of the latest chunk, like `seen`."""

@@ -19,6 +19,10 @@ class Window(msgspec.Struct, gc=False):
     coverage: float
     origin: float | None
     """The Unix time of the recording's sample 0."""
+    offset: int = 0
+    """Of the chunk that completed it."""
+    received: float = 0.0
+    """When the broker took that chunk."""
 
 
 class TrackEnd(msgspec.Struct, gc=False):

@@ -112,7 +112,7 @@ class Windower:
                 self._admit(stream, chunk, now, offset)
         else:
             intake.seen = now
-            self._feed(flow, chunk)
+            self._feed(flow, chunk, offset)
 
     def sweep(self, now: float) -> None:
         """Close what has been silent for too long. A later chunk would do the same for its own."""
@@ -130,7 +130,7 @@ class Windower:
             self._close_all(lineage)
             self._drop(lineage)
 
-    def _feed(self, flow: _Flow, chunk: Chunk) -> None:
+    def _feed(self, flow: _Flow, chunk: Chunk, offset: int) -> None:
         """Take new samples: the next ones, or some that fill a hole."""
         intake = flow.intake
         if chunk.index == intake.next and (shown := intake.extend(chunk, flow.width)):
@@ -146,6 +146,8 @@ class Windower:
                         route.names,
                         *span,
                         intake.origin,
+                        offset,
+                        intake.seen,
                     )
                 )
 
@@ -158,7 +160,7 @@ class Windower:
             raise UserError(f"over {self._limits.streams} streams of this partition send `times`")
         own = self._numberings.setdefault(stream, {})
         numbering = own.pop(chunk.recording, None) or Numbering(
-            stream, chunk.recording, chunk.layout
+            stream, chunk.recording, chunk.layout, offset
         )
         own[chunk.recording] = numbering
         if len(own) > _MOST_KNOWN:
@@ -189,20 +191,21 @@ class Windower:
         self._streams.setdefault(stream, {})[lineage.name] = self._open[key] = lineage
         self._closed.pop(key, None)
         self._flows.pop(key, None)
-        blank = Intake(
-            *key, chunk.layout, began=chunk.time, offset=offset, first_seen=now, seen=now
-        )
+        # Stamped chunks have waited to be numbered, so their recording begins earlier in the log.
+        waited = self._numberings.get(stream, {}).get(chunk.recording)
+        first = waited.first_offset if waited else offset
+        blank = Intake(*key, chunk.layout, began=chunk.time, offset=first, first_seen=now, seen=now)
         window = min(route.grid.sampling.length for route in routes)
         try:
             for placed in lineage.place(chunk, blank, window, self._news):
-                self._take(lineage, placed, now)
+                self._take(lineage, placed, now, offset)
         finally:
             for surplus in [each for each in lineage.intakes if each.phase == "open"][_MOST_OPEN:]:
                 self._close(surplus, "idle")
             del lineage.intakes[_MOST_KNOWN:]
             self._shelve(lineage)
 
-    def _take(self, lineage: Lineage, chunk: Chunk, now: float) -> None:
+    def _take(self, lineage: Lineage, chunk: Chunk, now: float, offset: int) -> None:
         intake = lineage.intakes[0]
         was_late = intake.dropped.get("late", 0)
         fills, rest = intake.sift(chunk)
@@ -214,7 +217,7 @@ class Windower:
         tracks = tuple((route, self._track(intake, route)) for route in routes)
         flow = _Flow(intake, 4 * len(layout.channels), tracks)
         for part in filter(None, (*fills, rest)):
-            self._feed(flow, part)
+            self._feed(flow, part, offset)
         if late := intake.dropped.get("late", 0) - was_late:
             self._news.append(notices.late(intake, late))
         if rest and rest.end:

@@ -123,6 +123,7 @@ class _SavedNumbering(_SavedArray):
     stream: str
     recording: str
     layout: Layout
+    first_offset: int
     seen: float
     offset: int
     next: int

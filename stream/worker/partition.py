@@ -13,6 +13,7 @@ from physiostream.stream.messages import edits
 from physiostream.stream.messages.chunk import decode_chunk, stream_id
 from physiostream.stream.messages.records import VERSION, Rejection
 from physiostream.stream.windowing.intake import Intake
+from physiostream.stream.windowing.window import Window
 from physiostream.stream.windowing.windower import Windower
 from physiostream.stream.worker.ledger import Changes, Ledger
 
@@ -90,6 +91,11 @@ class Partition:
         self.offset = records[-1].offset + 1
         self.bytes_since += size
         self._expire(got, now)
+        if records[0].timestamp_type != _APPEND_TIME:
+            # For a window's age, the producer's clock is still better than this worker's.
+            sent = {record.offset: record.timestamp / 1000 for record in records}
+            for window in (step for step in got.steps if isinstance(step, Window)):
+                window.received = min(now, sent.get(window.offset, now))
         return got
 
     def rest(self) -> Yield:

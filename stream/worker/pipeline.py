@@ -27,6 +27,7 @@ from physiostream.stream.kafka.writer import Writer
 from physiostream.stream.labelling.classifier import Classifier, Outcome
 from physiostream.stream.labelling.state import Job, Step
 from physiostream.stream.messages.records import Rejection
+from physiostream.stream.messages.source import source_header
 from physiostream.stream.worker import history
 from physiostream.stream.worker.checkpointer import Checkpointer
 from physiostream.stream.worker.feedback import passed_on
@@ -233,7 +234,9 @@ class Pipeline:
         for outcome, source in zip(batch.outcomes, batch.sources, strict=True):
             label = outcome.label
             key = label.stream.encode()
-            send(labels, key, _encode(label))
+            cut = outcome.job.window
+            header = source_header(source, cut.offset, cut.received, bool(outcome.signature))
+            send(labels, key, _encode(label), headers=header)
             if outcome.event:
                 send(events, key, _encode(outcome.event))
             if outcome.signature:

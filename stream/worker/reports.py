@@ -51,6 +51,8 @@ def _state(partition: Partition, intake: Intake, task: str) -> RecordingState:
         task=task,
         state=intake.phase,
         rate=rate,
+        first_index=intake.base,
+        counter=intake.period,
         first_time=intake.began,
         last_time=None if origin is None else round(origin + (intake.next - intake.base) / rate, 3),
         first_seen=intake.first_seen,
@@ -69,5 +71,7 @@ def _state(partition: Partition, intake: Intake, task: str) -> RecordingState:
     if account := partition.ledger.accounts.get(intake.stream):
         state.rejections, state.last_rejection = account.count, account.last
     if held := partition.labelling.corrections.get((intake.stream, task)):
-        state.corrections = CorrectionsHeld(held.revision, Counter(a.model for a in held.atoms))
+        windows = [(atom.recording, atom.window, atom.label, atom.model) for atom in held.atoms]
+        counts = Counter(atom.model for atom in held.atoms)
+        state.corrections = CorrectionsHeld(held.revision, counts, windows)
     return state

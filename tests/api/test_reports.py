@@ -8,11 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from physiostream.api.exports import write_bids, write_edf, write_szcore
+from physiostream.api.exports import write_edf, write_szcore
 from physiostream.api.overview import overview, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
 from physiostream.model.manifest import load_task
+from physiostream.replay.files.bout_table import write_bids
 from physiostream.replay.files.edf_file import EdfFile
 from physiostream.replay.files.signal import Signal
 from physiostream.replay.recording import Recording
@@ -86,7 +87,7 @@ def test_the_summary_and_every_export_have_exactly_the_live_events(runs, name):
     summary = overview(made)
     found = [[(each["onset_s"], each["duration_s"]) for each in summary["seizures"]]]
     for write, column, word in (
-        (write_bids, "trial_type", "seizure"),
+        (lambda out, each: write_bids(out, each.bouts, each.model), "trial_type", "seizure"),
         (write_szcore, "eventType", "sz"),
     ):
         write(out := io.StringIO(), made)

@@ -52,12 +52,14 @@ def test_a_new_class_is_found_in_a_later_recording_and_sure_labels_stay(rower):
     usual = simulated("activity", 900)
     before = Core([Engine("activity", "cpu")]).push(chunk("activity", usual))
     after = labels_of(rower, usual)
-    assert (after == "rowing").mean() < 0.03
+    # A change of posture is none of the classes, and is as much like a stroke as anything.
+    steady = np.array([4 <= each.start % 20 <= 15 for each in before])
+    assert (after[steady] == "rowing").mean() < 0.01
     # Every atom has a part in every window's mix, so a close call may go the other way.
     kept = [
         old.label == new
-        for old, new in zip(before, after, strict=True)
-        if old.label and old.probabilities[old.label] > 0.9
+        for old, new, inside in zip(before, after, steady, strict=True)
+        if inside and old.label and old.probabilities[old.label] > 0.9
     ]
     assert np.mean(kept) > 0.97
 
@@ -87,9 +89,9 @@ def test_a_persons_own_way_of_a_known_class_is_learnt_and_the_same_every_time(tm
     ("labels", "words", "message"),
     [
         (None, [], "put a label file beside the recording"),
-        (["0,20,rowing"], [], "put a label file beside the recording"),
+        (["0,20,skating"], [], "put a label file beside the recording"),
         (["0,20,walking"], ["--new-class", "rowing"], "inside an interval of rowing"),
-        (None, ["--label", "rowing"], "give it to --new-class too"),
+        (None, ["--label", "skating"], "give it to --new-class too"),
         (None, ["--new-class", "Walking"], "already has the class"),
         (None, ["--new-class", "unknown"], "cannot be a class"),
         (None, ["--label", "still", "--name", "../x"], "--name takes"),

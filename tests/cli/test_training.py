@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import subprocess
 import threading
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ import pytest
 from physiostream.cli.main import main
 from physiostream.replay.datasets import catalogue as datasets
 from support.lessons import write_folder
+from support.processes import COMMAND
 
 
 @pytest.fixture
@@ -81,6 +83,26 @@ def test_an_encoder_from_unlabelled_recordings_serves_a_few_labels(command, own,
     assert scored["readouts"]["ANCR"]["accuracy"] > 0.9
     other = command("train", "--task", "activity", "--encoder", "encoders/rhythm", fails=True)
     assert "the encoder reads uV at 64 Hz" in other
+
+
+def test_a_bundle_is_fine_tuned_on_one_recording_and_ends_without_warnings(command, own, tmp_path):
+    data, _, model = own
+    words = "train", "--model", model, "--data", data / "person0.edf", "--set", "adapt.steps=20"
+    done = subprocess.run([*COMMAND, *words, "--out", "mine"], capture_output=True, text=True)
+    assert done.returncode == 0 and "leak" not in done.stderr, done.stderr
+    before, after = (
+        json.loads((each / "bundle.json").read_text()) for each in (model, tmp_path / "mine")
+    )
+    assert after["id"] != before["id"] and after["task"] == before["task"]
+    scored = figures(command, "--model", "mine", "--data", data)
+    assert scored["readouts"]["ANCR"]["accuracy"] > 0.95
+
+
+def test_an_optional_class_that_the_data_lacks_is_left_out(command, own, tmp_path):
+    more = 'task.classes=["slow","fast","brisk"]', 'optional=["brisk"]'
+    command("train", "--task", own[1], "--data", own[0], *(f"--set={each}" for each in more))
+    manifest = json.loads((tmp_path / "models" / "rhythm" / "bundle.json").read_text())
+    assert manifest["task"]["classes"] == ["slow", "fast"]
 
 
 def test_folds_score_every_labelled_subject_with_a_model_that_never_saw_it(command, own):

@@ -22,7 +22,11 @@ RESOURCES = [
 ]
 PODS = [r["spec"]["template"]["spec"] for r in RESOURCES if r["kind"] == "Deployment"]
 COMMANDS = [
-    *(service["command"] for service in (COMPOSE["worker"], COMPOSE["monitor"], CUDA["worker"])),
+    *(
+        service["command"]
+        for service in (*COMPOSE.values(), *CUDA.values())
+        if "command" in service
+    ),
     *(pod["containers"][0]["args"] for pod in PODS),
 ]
 
@@ -37,7 +41,7 @@ def test_containers_run_commands_that_exist(words, monkeypatch):
 
 def test_kubernetes_resources_fit_their_schemas():
     built_in = [resource for resource in RESOURCES if resource["kind"] != "ScaledObject"]
-    assert len(built_in) == 4
+    assert len(built_in) == 6
     for resource in built_in:
         kubernetes_validate.validate(resource, kubernetes_validate.latest_version(), strict=True)
 

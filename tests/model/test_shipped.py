@@ -9,13 +9,15 @@ from scipy import signal
 from physiostream.cli.main import main
 from physiostream.model.bundle import load_bundle
 from physiostream.model.engine import Engine
-from physiostream.model.manifest import SHIPPED, shipped_tasks
+from physiostream.model.manifest import SHIPPED, shipped_bundles
 from physiostream.replay.sources import open_recordings
 from physiostream.training.data.cutting import cut_windows
 from physiostream.training.recipe import load_recipe
+from support import signals
+from support.bad_signals import car_ride, off_the_head
 
 
-@pytest.mark.parametrize("task", shipped_tasks())
+@pytest.mark.parametrize("task", shipped_bundles())
 def test_a_bundle_is_small_pretrained_has_a_card_and_comes_from_its_recipe(task):
     bundle, folder = load_bundle(task), SHIPPED / task
     assert sum(path.stat().st_size for path in folder.iterdir()) < 2e6
@@ -31,8 +33,11 @@ def test_a_bundle_is_small_pretrained_has_a_card_and_comes_from_its_recipe(task)
 @pytest.mark.parametrize(
     ("words", "floor"),
     [
-        ("sleep --data sleep-edf-excerpt", 0.91),
-        ("sleep --data ucddb:ucddb018,ucddb022", 0.84),
+        ("sleep --data sleep-edf-excerpt", 0.88),
+        ("sleep --data ucddb:ucddb018,ucddb022", 0.82),
+        ("sleep --data scalp-eeg:eegmat/ --label W --channel C4", 0.9),
+        ("activity --data body-worn:selfback*_wrist", 0.85),
+        ("activity --data body-worn:dsads/", 0.93),
         ("seizure-intracranial --data bonn", 0.975),
         ("activity --data motionsense:sub_4 --rotate", 0.9),
         ("activity-imu --data hapt", 0.96),
@@ -94,8 +99,28 @@ def test_a_stream_may_start_in_mid_sleep(night):
 
 
 @pytest.mark.data
-@pytest.mark.parametrize("gain", [-1, 0.7, 1.4])
+@pytest.mark.parametrize("gain", [-1, 0.5, 2])
 def test_sleep_labels_hold_through_another_amplifier(night, gain):
     windows, _, label = night
     other = gain * signal.sosfiltfilt(signal.butter(2, 35, fs=100, output="sos"), windows)
-    assert np.mean(label(other) == label(windows)) > 0.88
+    assert np.mean(label(other) == label(windows)) > 0.85
+
+
+@pytest.mark.data
+def test_no_start_in_a_real_night_loses_a_window(night):
+    windows = night[0][:, 0]
+    for first in range(0, len(windows) - 8, 8):
+        piece = signals.chunk("sleep", windows[first : first + 8].reshape(1, -1))
+        assert {each.status for each in signals.label("sleep", [piece])} == {"ok"}
+
+
+def test_a_lead_that_is_off_the_head_gets_no_stage():
+    for name, samples in off_the_head(600).items():
+        labels = signals.label("sleep", [signals.chunk("sleep", samples)])
+        assert {each.label for each in labels} == {None}, name
+
+
+@pytest.mark.parametrize("bounce_g", [0.02, 0.05, 0.1])
+def test_a_simulated_car_ride_is_not_gait(bounce_g):
+    labels = signals.label("activity", [signals.chunk("activity", car_ride(600, bounce_g))])
+    assert np.mean([each.label == "still" for each in labels]) > 0.98

@@ -86,3 +86,31 @@ def artefacts(good, rate):
         for name, wave in waves.items()
     }
     return alone | {name: good + gains * wave for name, wave in waves.items()}
+
+
+def off_the_head(seconds):
+    """What passes the checks at 100 Hz and is no EEG. Training has its own."""
+    rng, t = np.random.default_rng(1), np.arange(100 * seconds)[None] / 100
+    noise, walk = rng.standard_normal(t.shape), rng.standard_normal(t.shape).cumsum(1)
+    beat = (1.1 * t + 0.05 * np.sin(0.7 * t)) % 1
+    parts = ((100, 0.15, 0.04), (900, 0.3, 0.014), (-200, 0.33, 0.014), (250, 0.6, 0.07))
+    heart = sum(size * np.exp(-np.square((beat - at) / width)) for size, at, width in parts)
+    return {
+        "noisy ECG": heart + 80 * noise,
+        "faint ECG": heart / 5 + 15 * noise,
+        "floating lead": 10 * walk,
+        "noisy floating lead": 3 * walk + 5 * noise,
+        "breathing": 400 * np.sin(t) + 15 * noise,
+    }
+
+
+def car_ride(seconds, bounce_g):
+    """(3, n) in g at 50 Hz: a suspension at 1.4 Hz, wheel hop, braking and bends."""
+    noise = np.random.default_rng(2).standard_normal((3, 3, 50 * seconds))
+    bands = ((1, 2), (8, 14), (0.02, 0.2))
+    body, wheels, steering = (
+        signal.sosfilt(signal.butter(2, band, "band", fs=50, output="sos"), each)
+        for band, each in zip(bands, noise, strict=True)
+    )
+    ride = body / body.std() * [[0.3], [0.3], [1]] + 0.5 * wheels / wheels.std()
+    return bounce_g * ride + steering / steering.std() * [[0.08], [0.08], [0]] + [[0], [0], [1]]

@@ -15,10 +15,12 @@ from support.processes import COMMAND, kafka_options
 
 
 class GatewayProcess:
-    def __init__(self, kafka, *words):
+    def __init__(self, kafka, *words, env=None):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115
         line = [*COMMAND, "gateway", "--port", "0", *kafka_options(kafka), *map(str, words)]
-        self.process = subprocess.Popen(line, stdout=subprocess.PIPE, stderr=self._log, text=True)
+        self.process = subprocess.Popen(
+            line, stdout=subprocess.PIPE, stderr=self._log, text=True, env=env
+        )
         self.address = self.process.stdout.readline().strip()
         assert self.address, self.log
 
@@ -36,8 +38,8 @@ class GatewayProcess:
 
 
 @contextmanager
-def gateway(kafka, *words):
-    started = GatewayProcess(kafka, *words)
+def gateway(kafka, *words, env=None):
+    started = GatewayProcess(kafka, *words, env=env)
     try:
         yield started
         assert "Traceback" not in started.log

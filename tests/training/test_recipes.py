@@ -50,7 +50,7 @@ def test_a_recipe_inherits_from_its_base_and_settings_come_last(tmp_path):
         ("task.hop=0", "0 < hop"),
         ("task=3", "not valid"),
         ("architecture.stride='far'", "not well defined"),
-        ("architecture.pools=[50,50,50]", "does not fit windows of 128"),
+        ("architecture.pools=[50,50,50,50]", "does not fit windows of 128"),
         ("readout.alarm='fire'", "not one of the classes"),
         ("pretrain.loss='mse'", "there are nt_xent"),
         ("pretrain.pretexts.jigsaw=1", "there are cross_prediction"),

@@ -165,10 +165,12 @@ def bursts(
     cycles: float = 12,
     a_minute: float = 3,
     size: float = 12,
+    within: bool = False,
 ) -> Tensor:
     """Add waves that swell and fade at random times: spindles by default, or K-complexes, or alpha.
 
-    People differ in their frequency, and about twofold in their number and size.
+    People differ in their frequency, and about twofold in their number and size. With `within`,
+    they take their power from the window's own at those frequencies.
     """
     centre = uniform(x, low_hz, high_hz) * (1 + 0.03 * normal(x, x.shape[1]).mT)
     chance = a_minute / 60 / rate * (0.5 * normal(x)).exp()
@@ -178,7 +180,14 @@ def bursts(
     response = torch.exp(-0.5 * off.square().clamp(max=60)) * width_s * rate * (math.pi / 2) ** 0.5
     draws = torch.rand_like(x) / chance
     impulses = torch.where(draws < 1, 0.5 + draws, 0)
-    return x + peaks * filtered(impulses, 1j * response)
+    changed = x + peaks * filtered(impulses, 1j * response)
+    if not within:
+        return changed
+    near = torch.exp(-0.125 * off.square().clamp(max=200))
+    before, after = (
+        (torch.fft.rfft(each).abs().square() * near).sum(2, True) for each in (x, changed)
+    )
+    return filtered(changed, (before / (after + 1e-9)) ** (near / 2))
 
 
 def _one_of(

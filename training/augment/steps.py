@@ -84,7 +84,7 @@ class Augment:
 def _bound(fields: dict[str, Any], task: Task) -> _Augmentation:
     name, only = fields.pop("name", None), fields.pop("only", None)
     if not isinstance(name, str) or name not in AUGMENTATIONS:
-        raise UserError(f"no augmentation {name!r}: there are {', '.join(AUGMENTATIONS)}")
+        raise UserError(f"no augmentation {name!r}: there are {', '.join(sorted(AUGMENTATIONS))}")
     if not isinstance(only, list | None):
         raise UserError(f"augmentation {name}: `only` is a list of classes")
     parameters = inspect.signature(AUGMENTATIONS[name]).parameters

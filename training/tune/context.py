@@ -20,7 +20,7 @@ _OPENING_CHANCE = 0.15
 # An opening stretch of `lead_class` repeats a few windows many times, so each counts for little.
 _OPENING_WEIGHT = 0.05
 # A short stream's few windows count for more, and it begins in `lead_class` this much more often.
-_START_WINDOWS, _START_WEIGHT, _START_LEAD = 10, 3.0, 3.0
+_START_WINDOWS, _START_WEIGHT, _START_LEAD = 10, 3.0, 8.0
 _SPOILT_STRETCHES, _SPOILT_WINDOWS, _SPOILT_CHANCE = 400, 8, 0.12
 
 
@@ -96,10 +96,14 @@ class StreamSampler:
         self.ends = counts.cumsum(0)
         self.starts = self.ends - counts
         self.places = (self.labels != UNLABELLED).nonzero()[:, 0]
+        # A bout takes in the unlabelled windows before it, which lead into it.
+        known = self.labels[:-1] != UNLABELLED
+        self.bout = functional.pad((known & (self.labels.diff() != 0)).cumsum(0), (1, 0))
         balance = 0.5 if plan.splice > 1 else 0
         weights = corpus.weights(rows[self.places], balance)
         leading = self.labels[self.places] == (UNLABELLED if opening is None else opening)
-        self.often = weights.cumsum(0)
+        brief = torch.tensor([data.starts_only for data in corpus.data])
+        self.often = (weights * ~brief[corpus.tracks[rows[self.places]]]).cumsum(0)
         self.often_first = torch.where(leading, _START_LEAD * weights, weights).cumsum(0)
 
     def short_streams(self) -> list[Tensor]:
@@ -128,7 +132,11 @@ class StreamSampler:
         start = around - int(torch.randint(length, ()))
         track = self.track[around]
         start = max(start, int(self.starts[track]))
-        return torch.arange(start, min(start + length, int(self.ends[track])))
+        places = torch.arange(start, min(start + length, int(self.ends[track])))
+        if not self.plan.shuffle:
+            return places
+        bouts = self.bout[places] - self.bout[start]
+        return places[torch.rand(int(bouts[-1]) + 1)[bouts].argsort(stable=True)]
 
 
 def tune_context(

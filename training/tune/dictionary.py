@@ -28,7 +28,7 @@ _MOST_CLUSTERED = 12_000
 _RATES_A_DAY = (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64)
 _USUAL_LOG_SCALE = math.log(5.0)
 _MISFIT_QUANTILE = 0.999
-_PART_WAY = 0.6
+_PART_WAY = 0.4
 
 
 def clear_cases(

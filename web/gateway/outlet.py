@@ -1,12 +1,12 @@
 """The way out: one reader of labels, events and tokens, which feeds every subscriber."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -16,13 +16,11 @@ from physiostream.model.errors import UserError
 from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of
 from physiostream.stream.kafka.settings import Kafka
-from physiostream.stream.kafka.tail import Tail
+from physiostream.stream.kafka.tail import ALL, Tail
 from physiostream.stream.messages.records import Event, Label
 from physiostream.web.gateway.cursor import Cursor, Shelf
 from physiostream.web.gateway.past import Past, Wish
 from physiostream.web.gateway.tokens import Tokens
-
-log = logging.getLogger(__name__)
 
 QUIET_SECONDS = 15
 _MOST_QUEUED = 256
@@ -119,18 +117,22 @@ class Subscriber:
 class Outlet:
     """Its thread only reads. All else happens on the event loop."""
 
-    def __init__(self, kafka: Kafka, tokens: Tokens | None, wait_ms: int) -> None:
+    def __init__(
+        self, kafka: Kafka, tokens: Tokens | None, wait_ms: int, fail: Callable[[str], None]
+    ) -> None:
         self._names = {kafka.topic(name): name for name in (*_DECODERS, "tokens")}
         self._tokens, self._token_topic = tokens, kafka.topic("tokens")
         self._subscribers: dict[bytes | None, set[Subscriber]] = {}
         self.past = Past(kafka, wait_ms)
-        topics = {kafka.topic(name): False for name in _DECODERS}
-        topics |= {self._token_topic: True} if tokens else {}
-        self._tail = Tail(Reader(kafka, wait_ms=wait_ms, creates=True), topics)
+        topics = {kafka.topic(name): 0 for name in _DECODERS}
+        topics |= {self._token_topic: ALL} if tokens else {}
+        self._tail = Tail(
+            partial(Reader, kafka, wait_ms=wait_ms, creates=True), topics, look_seconds=2
+        )
         self.next: dict[Shelf, int] = self._reached()
         """The offsets before which every record has been handed out."""
         self._stopping = threading.Event()
-        self.failure: str | None = None
+        self._fail = fail
         deadline = time.monotonic() + TIMEOUT
         while not self._tail.reader.caught_up(self._token_topic):
             self._hand_out(self._tail.poll(0.1), self._reached())
@@ -186,13 +188,16 @@ class Outlet:
             handed.release()
             self._hand_out(messages, reached)
 
-        with self._tail.reader:
+        with closing(self._tail):
             while not self._stopping.is_set():
                 try:
                     messages = self._tail.poll(0.1)
                 except (OSError, UserError, KafkaException) as error:
-                    log.error("Labels cannot be read: %s", error)
-                    self.failure = str(error)
+                    self._fail(f"labels cannot be read: {error}")
+                    return
+                if self._tail.resets:
+                    # Its producer, its cursors and its tokens are all of a log that is gone.
+                    self._fail("the broker has lost its records: start the gateway again")
                     return
                 if reached != (reached := self._reached()) or messages:
                     # The reader waits for the loop, so that nothing piles up between them.

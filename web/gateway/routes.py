@@ -225,9 +225,7 @@ class Gateway:
             end(_STOPPING)
 
     async def _health(self, request: web.Request) -> web.Response:
-        """A restart mends a reader that has failed. It does not mend the broker."""
-        if self._outlet.failure:
-            raise Refusal(503, "labels cannot be read: see the gateway's log")
+        """A broker that is down makes it unready, and not unhealthy: a restart would not help."""
         if request.path == "/readyz" and not await self._inlet.broker_answers():
             raise Refusal(503, "the broker does not answer", 1)
         return web.Response(text="ok\n")

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import socket
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
 from ssl import SSLContext
 from typing import cast
@@ -47,8 +47,12 @@ def serve(
     models: Sequence[str] = (),
     limits: GatewayLimits | None = None,
     tls: SSLContext | None = None,
+    fail: Callable[[str], None] = log.error,
 ) -> Iterator[str]:
-    """Serve in a thread, and yield the address. Off loopback, tokens are always needed."""
+    """Serve in a thread, and yield the address. Off loopback, tokens are always needed.
+
+    `fail` is told, from another thread, why the gateway can no longer serve.
+    """
     listed, chosen = set(map(_origin, origins)), limits or GatewayLimits()
     known = Tokens() if tokens or not is_loopback(host) else None
     if not (embedded := kafka.check()):
@@ -57,7 +61,10 @@ def serve(
 
     @asynccontextmanager
     async def server(listener: socket.socket) -> AsyncIterator[None]:
-        inlet, outlet = Inlet(kafka, models, chosen), Outlet(kafka, known, fetch_wait_ms(embedded))
+        inlet, outlet = (
+            Inlet(kafka, models, chosen),
+            Outlet(kafka, known, fetch_wait_ms(embedded), fail),
+        )
         gateway = Gateway(inlet, outlet, known, listed, chosen)
         runner = web.AppRunner(
             gateway.application(),

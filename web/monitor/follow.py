@@ -1,216 +1,122 @@
-"""The threads that read Kafka: one for the ward, and one for each stream that someone watches."""
+"""The thread that keeps the ward up to date."""
 
 import logging
 import threading
-import time
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection
+from contextlib import closing
+from functools import partial
+from urllib.parse import unquote
 
 import msgspec
-from confluent_kafka import Message
+from confluent_kafka import TIMESTAMP_LOG_APPEND_TIME, Message
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
-from physiostream.stream.kafka.hashing import usual_partitions
-from physiostream.stream.kafka.reader import Reader, decoded, offset_of, time_of
+from physiostream.stream.kafka.reader import Reader, decoded, time_of
 from physiostream.stream.kafka.settings import Kafka
-from physiostream.stream.messages.chunk import decode_chunk
-from physiostream.stream.messages.records import VERSION, Correction, Label, Rejection
-from physiostream.stream.signals.kinds import kinds
-from physiostream.web.monitor.view import StreamView, names_in_chunks
-from physiostream.web.monitor.ward import Row, Ward
+from physiostream.stream.kafka.tail import ALL, Tail
+from physiostream.stream.messages.records import (
+    VERSION,
+    Event,
+    Heartbeat,
+    Label,
+    RecordingState,
+    Seen,
+)
+from physiostream.stream.messages.source import source_in
+from physiostream.web.monitor.pulse import Pulse
+from physiostream.web.monitor.ward import Ward
 
-REFRESH_SECONDS = 2.0
-WATCH_IDLE_SECONDS = 10.0
-SEARCH_AGAIN_SECONDS = 15.0
-
-# How far back to read, in records of a partition.
-WARD_BACK = 50_000
-LABELS_BACK = 1_000_000
-FEEDBACK_BACK = 100_000
-CHUNKS_BACK = 200_000
-CHUNKS_BACK_BYTES = 64 << 20
-SEARCH_BACK = 8
-
-_FETCH_WAIT_MS = 50
+FETCH_WAIT_MS = 50
+# How far back to read at the start, in records of a partition.
+BACK = {"recordings": ALL, "seen": ALL, "events": 200_000, "labels": 20_000, "workers": 0}
 
 log = logging.getLogger(__name__)
 
-_labels = msgspec.json.Decoder(Label)
-_corrections = msgspec.json.Decoder(Correction)
-_rejections = msgspec.json.Decoder(Rejection)
+_kinds = RecordingState, Seen, Event, Label, Heartbeat
+_decoders = dict(zip(BACK, map(msgspec.json.Decoder, _kinds), strict=True))
 
 
 class WardFollower(threading.Thread):
-    """Keeps `ward` up to date with `labels`."""
-
-    def __init__(self, kafka: Kafka, ward: Ward) -> None:
+    def __init__(self, kafka: Kafka, ward: Ward, alarms: Collection[str]) -> None:
+        """`alarms` are the tasks that have one."""
         super().__init__(name="monitor-ward", daemon=True)
-        self._kafka = kafka
-        self.ward = ward
-        self.connected = True
-        self.loading = True
+        self._kafka, self._alarms = kafka, [msgspec.json.encode(name) for name in alarms]
+        self._names = {kafka.topic(name): name for name in BACK}
+        self.ward, self.pulse = ward, Pulse()
+        self.loading, self.resets = True, 0
         self.stopping = threading.Event()
+        self._outage: str | None = None
+
+    def problem(self) -> tuple[str, str] | None:
+        """Return a word and a sentence for why the page is not live."""
+        if self._outage or not self.is_alive():
+            return "No broker", self._outage or "The monitor has stopped reading: see its log."
+        cause = self.pulse.problem()
+        return ("No labels", cause) if cause else None
 
     def run(self) -> None:
-        topic = self._kafka.topic("labels")
-        with Reader(self._kafka, wait_ms=_FETCH_WAIT_MS) as reader:
-            while not self.stopping.is_set():
-                partitions = _partitions(reader, topic)
-                if self.connected != (partitions is not None):
-                    self.connected = not self.connected
-                    log.warning("Monitor: broker %s", "is back" if self.connected else "lost")
-                _follow(reader, topic, partitions or (), back=WARD_BACK)
-                until = time.monotonic() + (REFRESH_SECONDS if partitions else 0.2)
-                while time.monotonic() < until and not self.stopping.is_set():
-                    self.ward.add(
-                        (label, _published(message), message.partition() or 0)
-                        for message in reader.poll(0.1)
-                        if (label := _label(message))
-                    )
-                    self.loading = not reader.caught_up(topic)
-                self.ward.forget(time.time())
+        connect = partial(Reader, self._kafka, wait_ms=FETCH_WAIT_MS)
+        back = {topic: BACK[name] for topic, name in self._names.items()}
+        while not self.stopping.is_set():
+            try:
+                with closing(Tail(connect, back, look_seconds=1)) as tail:
+                    self._follow(tail)
+            except (OSError, UserError) as error:
+                self._say(f"The monitor cannot read Kafka ({error}). It keeps trying.")
+                self.stopping.wait(1)
 
+    def _follow(self, tail: Tail) -> None:
+        while not self.stopping.is_set():
+            resets, live = tail.resets, tail.caught_up
+            messages = tail.poll(0.1)
+            self._say(
+                None if tail.connected else "The monitor cannot reach Kafka. It keeps trying."
+            )
+            with self.ward.lock:
+                if tail.resets != resets:
+                    self.resets += 1
+                    self.ward.begin_anew()
+                for message in messages:
+                    self._take(message, live)
+            appended = (each.timestamp() for each in messages)
+            if newest := max(
+                (at for kind, at in appended if kind == TIMESTAMP_LOG_APPEND_TIME), default=0
+            ):
+                self.pulse.take_time(newest / 1000, live=live)
+            self.loading &= not tail.caught_up
 
-class Watch(threading.Thread):
-    """Fills `view` for one stream and task, and ends when no page has asked for a while."""
+    def _take(self, message: Message, live: bool) -> None:
+        name, value, ward = self._names[message.topic() or ""], message.value(), self.ward
+        if value is None and name == "recordings":
+            ward.forget(unquote((message.key() or b"").partition(b"/")[0]), time_of(message))
+        if not value or (name == "events" and not any(task in value for task in self._alarms)):
+            return
+        record = decoded(message, _decoders[name])
+        if record is None or record.version != VERSION:
+            return
+        published = time_of(message)
+        if message.timestamp()[0] != TIMESTAMP_LOG_APPEND_TIME:
+            # A producer's clock that runs ahead must not keep a silent stream fresh.
+            published = min(published, self.pulse.now())
+        match record:
+            case Heartbeat():
+                self.pulse.take_beat(record)
+            case _ if ward.is_forgotten(record.stream, published):
+                pass
+            case Label():
+                source = source_in(message.headers())
+                received = min(source.received, published) if source else published
+                ward.add_label(record, received, published, message.partition() or 0)
+                if live:
+                    self.pulse.take_label()
+            case RecordingState():
+                ward.add_state(record)
+            case Event():
+                ward.add_event(record, published)
+            case Seen():
+                ward.add_seen(record)
 
-    def __init__(self, kafka: Kafka, row: Row, task: Task | None) -> None:
-        super().__init__(name="monitor-watch", daemon=True)
-        stream = row.label.stream
-        self.view = StreamView(row.label.task, task)
-        self.lock = threading.Lock()
-        """Guards `view`."""
-        self.row = row
-        self.loading = True
-        self.stopping = threading.Event()
-        self.asked = time.monotonic()
-        self._kafka, self._stream, self._key = kafka, stream, stream.encode()
-        self._chunk_topics = {kafka.topic(n): n for n in ((task.topic,) if task else kinds())}
-        self._partitions: dict[str, list[int]] = {}
-        self._heard: float | None = None
-        """When one of the stream's chunks last came."""
-        self._guessed = False
-        self._largest = 1
-
-    def run(self) -> None:
-        with Reader(self._kafka, wait_ms=_FETCH_WAIT_MS) as reader:
-            refresh, topics = 0.0, self._chunk_topics
-            while not self.stopping.is_set() and time.monotonic() - self.asked < WATCH_IDLE_SECONDS:
-                if time.monotonic() > refresh:
-                    self._refresh(reader)
-                    refresh = time.monotonic() + REFRESH_SECONDS
-                messages = reader.poll(0.1)
-                with self.lock:
-                    self._take(reader, messages)
-                if not (self._heard or self._guessed) and all(map(reader.caught_up, topics)):
-                    self._guess(reader)
-                self.loading &= not all(
-                    map(reader.caught_up, (self._kafka.topic("labels"), *topics))
-                )
-            self.stopping.set()
-        with self.lock:
-            self.view.forget_chunks()
-
-    def _refresh(self, reader: Reader) -> None:
-        _follow(reader, self._kafka.topic("labels"), [self.row.partition], back=LABELS_BACK)
-        for topic in (*map(self._kafka.topic, ("feedback", "rejected")), *self._chunk_topics):
-            if (partitions := _partitions(reader, topic)) is None:
-                return
-            self._partitions[topic] = partitions
-            if topic not in self._chunk_topics:
-                _follow(reader, topic, partitions, back=FEEDBACK_BACK)
-            elif self._searching():
-                # A producer may choose its partition any way it likes, so listen to them all.
-                _follow(reader, topic, partitions, back=0 if self._heard else SEARCH_BACK)
-
-    def _guess(self, reader: Reader) -> None:
-        """Look further back where Java's and librdkafka's producers would have put the key."""
-        self._guessed = True
-        for topic in self._chunk_topics:
-            if partitions := self._partitions.get(topic):
-                reader.drop(topic)
-                _follow(
-                    reader, topic, usual_partitions(self._key, len(partitions)), back=self._depth()
-                )
-                _follow(reader, topic, partitions, back=SEARCH_BACK)
-
-    def _searching(self) -> bool:
-        return self._heard is None or time.monotonic() - self._heard > SEARCH_AGAIN_SECONDS
-
-    def _depth(self) -> int:
-        return min(CHUNKS_BACK, CHUNKS_BACK_BYTES // self._largest)
-
-    def _take(self, reader: Reader, messages: list[Message]) -> None:
-        rewound = False
-        for message in messages:
-            topic, ours = message.topic() or "", message.key() == self._key
-            if topic in self._chunk_topics:
-                if self._heard is None:
-                    self._largest = max(self._largest, len(message))
-                if ours and not rewound:
-                    rewound = self._take_chunk(reader, topic, message)
-            elif topic == self._kafka.topic("rejected"):
-                self._take_rejection(message)
-            elif ours and topic == self._kafka.topic("labels"):
-                if label := _label(message):
-                    self.view.add_label(label)
-            elif ours and (correction := decoded(message, _corrections)):
-                place = message.partition() or 0, offset_of(message)
-                self.view.add_correction(place, _published(message), correction)
-
-    def _take_chunk(self, reader: Reader, topic: str, message: Message) -> bool:
-        """Return whether reading went back to fetch the stream's earlier chunks."""
-        with suppress(UserError):
-            chunk = decode_chunk(message.value() or b"")
-            partition, first = message.partition() or 0, self._heard is None
-            # An earlier recording may have come from another client, by another partition.
-            earlier = first and chunk.recording not in names_in_chunks(self.row.label)
-            if earlier or not self.view.wants(chunk, self._chunk_topics[topic]):
-                return False
-            if self._searching():
-                for other in self._chunk_topics:
-                    reader.drop(other, keep=None if first or other != topic else partition)
-            self._heard = time.monotonic()
-            if first:
-                _follow(reader, topic, [partition], back=self._depth())
-                return True
-            self.view.add_chunk(chunk)
-        return False
-
-    def _take_rejection(self, message: Message) -> None:
-        refusal = decoded(message, _rejections)
-        wanted = self._stream, self._kafka.topic("feedback")
-        if refusal and (refusal.stream, refusal.topic) == wanted:
-            self.view.add_refusal((refusal.partition, refusal.offset), refusal.reason)
-
-
-def _label(message: Message) -> Label | None:
-    label = decoded(message, _labels)
-    return label if label and label.version == VERSION else None
-
-
-def _partitions(reader: Reader, topic: str) -> list[int] | None:
-    """Return None when the broker does not answer."""
-    with suppress(ConnectionError):
-        return reader.partitions(topic, REFRESH_SECONDS)
-    return None
-
-
-def _follow(reader: Reader, topic: str, partitions: Iterable[int], *, back: int) -> None:
-    """Start `back` records before the end of each partition that is not yet followed.
-
-    If the broker does not answer, that is left to the next call.
-    """
-    new = [number for number in partitions if (topic, number) not in reader.following]
-    with suppress(ConnectionError):
-        for number, held in reader.bounds(topic, new, REFRESH_SECONDS).items():
-            # Where deleting has begun, the oldest records may be gone before they are fetched.
-            safe = held.start and held.start + len(held) // 20
-            reader.follow(topic, {number: max(held.stop - back, safe)})
-
-
-def _published(message: Message) -> float:
-    """A producer's clock that runs ahead must not keep a silent stream fresh."""
-    now, stamp = time.time(), time_of(message)
-    return min(now, stamp) if stamp > 0 else now
+    def _say(self, outage: str | None) -> None:
+        if bool(outage) != bool(self._outage):
+            log.warning("%s", outage or "The monitor has Kafka again.")
+        self._outage = outage

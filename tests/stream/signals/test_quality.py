@@ -41,6 +41,7 @@ def test_bad_acceleration_is_flagged(task):
         ("seizure", "scalp-eeg:siena/"),
         ("activity-imu", "hapt:user02"),
         ("activity", "hapt:user04"),
+        ("activity", "body-worn:dsads*leg"),
     ],
 )
 def test_real_scored_windows_are_seldom_flagged(data, task, source):

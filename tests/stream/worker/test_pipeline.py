@@ -29,7 +29,7 @@ class Broker:
         self.calls, self.failures, self.checkpoints = [], failures, {b"old": None}
         self.generation, self.partitions = 0, {}
         self.writer = SimpleNamespace(
-            send=lambda topic, *_: self.note(topic),
+            send=lambda topic, *_, **__: self.note(topic),
             check=lambda: None,
             flush=lambda: self.note("acknowledged"),
         )

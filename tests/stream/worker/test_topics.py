@@ -5,6 +5,7 @@ import os
 import numpy as np
 import psutil
 import pytest
+import requests
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
@@ -17,6 +18,7 @@ from physiostream.stream.messages.records import Correction
 from support.admin import add_partitions, allow, recreate
 from support.apache import USERNAME, ApacheKafka
 from support.devices import send_compressed, zeros_backlog
+from support.gateway import gateway
 from support.processes import run, take, wait_until, worker
 from support.signals import assert_same, chunk, chunks, label, simulated
 
@@ -149,6 +151,11 @@ def test_each_role_works_with_the_acls_that_the_manual_lists(apache, kafka, tmp_
         assert first.stream in run("labels", "--from-beginning", "--idle-exit", 2, **user).stdout
     with allow(admin, kafka, "Corrector"):
         run("feedback", first.id, "--undo", "--wait", 1, **user)
+    with allow(admin, kafka, "Operator"):
+        token = run("token", "phone", **user).stdout.strip()
+    with allow(admin, kafka, "Gateway"), gateway(user["kafka"], "--tokens", env=env) as served:
+        address = served.url("phone", "eeg")
+        assert requests.post(address, encode_binary(PIECES[0]), params={"token": token}).ok
     with allow(admin, kafka, "Operator"):
         assert "in force" in run("status", first.stream, **user).stdout
         assert "within" in run("forget", first.stream, **user).stdout

@@ -3,9 +3,13 @@ import torch
 from torch.testing import assert_close
 
 from physiostream.model.errors import UserError
-from physiostream.training.data import augmentations as a
-from physiostream.training.data.augmentations import AUGMENTATIONS, Augment
+from physiostream.model.manifest import load_task
+from physiostream.training.augment import eeg, motion
+from physiostream.training.augment import general as a
+from physiostream.training.augment.draws import AUGMENTATIONS
+from physiostream.training.augment.steps import Augment
 
+SLEEP = load_task("sleep")
 RAMP = torch.arange(100.0).expand(64, 3, 100)
 ONES = torch.ones(64, 3, 100)
 
@@ -20,7 +24,7 @@ def x():
 def test_each_keeps_the_shape_and_its_input_and_changes_the_window(name, x):
     before = x.clone()
     fields = {"name": name} | ({"high_hz": 10} if name == "band_pass" else {})
-    after = Augment([fields], 100)(x, neighbours=lambda: -x, backdrop=lambda: ONES)
+    after = Augment([fields], SLEEP)(x, neighbours=lambda: -x, backdrop=lambda: x.flip(0))
     assert after.shape == x.shape and after.isfinite().all()
     assert torch.equal(x, before) and not torch.allclose(after, x, atol=1e-3)
 
@@ -106,13 +110,15 @@ def test_peak_mask_hides_the_beats_and_nothing_far_from_them():
 
 
 def test_neighbours_come_from_the_next_window_or_channel(x):
-    assert torch.equal(Augment([{"name": "time_neighbour"}], 1)(x, neighbours=lambda: RAMP), RAMP)
+    assert torch.equal(
+        Augment([{"name": "time_neighbour"}], SLEEP)(x, neighbours=lambda: RAMP), RAMP
+    )
     assert torch.equal(a.channel_neighbour(x)[:, 1], x[:, 0])
 
 
 @pytest.mark.parametrize("degrees", [20, 180])
 def test_rotate_turns_both_sensors_alike_by_a_proper_rotation_within_its_limit(degrees):
-    turned = a.rotate(torch.eye(3).repeat(500, 2, 1), degrees)
+    turned = motion.rotate(torch.eye(3).repeat(500, 2, 1), degrees)
     assert_close(turned[:, :3], turned[:, 3:])
     assert_close(turned[:, :3] @ turned[:, :3].mT, torch.eye(3).expand(500, 3, 3))
     angles = ((turned[:, :3].diagonal(0, 1, 2).sum(1) - 1) / 2).clamp(-1, 1).acos().rad2deg()
@@ -120,28 +126,53 @@ def test_rotate_turns_both_sensors_alike_by_a_proper_rotation_within_its_limit(d
 
 
 def test_an_amplifier_is_one_smooth_filter_for_all_channels_of_either_polarity(x):
-    response = (torch.fft.rfft(a.amplifier(x, rate=100)) / torch.fft.rfft(x)).real[..., 3:25]
+    response = (torch.fft.rfft(eeg.amplifier(x, rate=100)) / torch.fft.rfft(x)).real[..., 3:25]
     assert_close(response[:, 0], response[:, 2], atol=1e-3, rtol=1e-3)
     assert response.abs().log().diff().abs().max() < 0.3
     assert 0.2 < (response[:, 0, 0] > 0).float().mean() < 0.8
 
 
 def test_tone_adds_one_high_frequency_and_overlay_a_weakened_window(x):
-    added = torch.fft.rfft(a.tone(x, rate=100, low_hz=20) - x).abs()
+    added = torch.fft.rfft(eeg.tone(x, rate=100, low_hz=20) - x).abs()
     assert added.argmax(2).min() >= 20
-    shares = a.overlay(ONES, backdrop=lambda: RAMP, least=0.1, most=0.5) - RAMP
+    shares = eeg.overlay(ONES, backdrop=lambda: RAMP, least=0.1, most=0.5) - RAMP
     assert shares.min() >= 0.099 and shares.max() <= 0.501
 
 
+def test_a_ride_a_swing_and_a_mount_move_the_sensor_and_leave_gravity(x):
+    worn = 0.1 * x + torch.tensor([0.0, 0, 1])[:, None]
+    for change in (motion.vehicle, motion.swing, motion.mount, motion.slow_sensor):
+        gravity = change(worn, rate=50).mean(2).norm(dim=1)
+        assert gravity.median() == pytest.approx(1, abs=0.1), change
+
+
+def test_bursts_add_power_at_their_own_frequencies_or_take_it_from_there():
+    x = torch.randn(64, 1, 3000)
+    before, added, moved = (
+        torch.fft.rfft(each).abs().square().mean((0, 1))[1:].view(50, 30).sum(1)
+        for each in (x, eeg.bursts(x, rate=100), eeg.bursts(x, rate=100, within=True))
+    )
+    assert (added / before)[11:15].mean() > 3 and (added / before)[25:].max() < 1.01
+    assert moved.sum() == pytest.approx(before.sum(), rel=0.25)
+
+
+def test_only_spares_the_other_classes_and_alike_draws_once_for_all():
+    after = Augment([{"name": "negate", "only": ["N1"]}], SLEEP)(ONES[:5], torch.arange(5))
+    assert after[:, 0, 0].tolist() == [1, -1, 1, 1, 1]
+    device = Augment([{"name": "scale"}], SLEEP)
+    first, again, other = (device.alike(ONES, torch.zeros(64), seed) for seed in (1, 1, 2))
+    assert first.std() < 1e-6 and torch.equal(first, again) and not torch.equal(first, other)
+
+
 def test_p_is_the_share_of_windows_changed():
-    after = Augment([{"name": "negate", "p": 0.25}], 1)(torch.ones(2000, 1, 4))
+    after = Augment([{"name": "negate", "p": 0.25}], SLEEP)(torch.ones(2000, 1, 4))
     assert (after < 0).float().mean() == pytest.approx(0.25, abs=0.03)
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"name": "jiter"}, "there are jitter"),
+        ({"name": "jiter"}, "there are .* jitter"),
         ({"name": "jitter", "size": 1}, "takes sigma, p"),
         ({"name": "jitter", "sigma": "big"}, "must be a positive float"),
         ({"name": "time_neighbour"}, r"only for \[pretrain\]"),
@@ -149,4 +180,4 @@ def test_p_is_the_share_of_windows_changed():
 )
 def test_a_mistake_in_a_recipe_is_named(fields, message, x):
     with pytest.raises(UserError, match=message):
-        Augment([fields], 100)(x)
+        Augment([fields], SLEEP)(x)

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from physiostream.model.nn.encoder import Encoder
-from physiostream.training.data.augmentations import Augment
+from physiostream.training.augment.steps import Augment
 from physiostream.training.pretrain.losses import pair_head
 from physiostream.training.pretrain.pretexts import PRETEXTS, Heads, PretextBatch
 from physiostream.training.tune.encoder import semitime_loss
@@ -43,7 +43,7 @@ def parts(*settings):
     )
     encoder, plan = Encoder(recipe.task, recipe.architecture), recipe.pretrain
     heads = Heads({"time": 8, "spectral": 8}, 8, plan)
-    return encoder, heads, Augment(plan.weak, 64), Augment(plan.strong, 64), plan
+    return encoder, heads, Augment(plan.weak, recipe.task), Augment(plan.strong, recipe.task), plan
 
 
 def final_loss(modules, loss, steps=70):

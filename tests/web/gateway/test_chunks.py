@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import subprocess
 import time
@@ -139,6 +140,7 @@ async def test_with_the_broker_frozen_nothing_is_acknowledged_until_it_is_back(h
                 url, large = served.url("bed", "eeg"), chunk("sleep", np.ones((1, 240_000)))
                 socket = await http.ws_connect(served.url("bed", "socket"))
                 broker.send_signal(signal.SIGSTOP)
+                os.waitpid(broker.pid, os.WUNTRACED)
                 await socket.send_json(GOOD)
                 sending = (
                     http.post(served.url(str(n), "eeg"), data=encode_binary(large))

@@ -13,7 +13,9 @@ export class Refused extends Error {
 /** GET, or POST when there is a body. Throws `Refused` when the server answers with an error. */
 export async function request(path, query, body) {
   const token = sessionStorage.getItem("token");
-  const response = await fetch(`api/${path}?${new URLSearchParams(query)}`, {
+  if (token && !/^[!-~]+$/.test(token)) throw new Refused(401, "damaged");
+  const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
+  const response = await fetch(`api/${path}?${new URLSearchParams(given)}`, {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
     headers: {
@@ -23,7 +25,7 @@ export async function request(path, query, body) {
     signal: AbortSignal.timeout(body ? SEND_TIMEOUT_MS : TIMEOUT_MS),
   });
   if (!response.ok) throw new Refused(response.status, await response.text());
-  return response.json();
+  return response.headers.get("Content-Type").includes("json") ? response.json() : response.blob();
 }
 
 /** Runs `step` again and again, one at a time, and rests while the tab is hidden. */

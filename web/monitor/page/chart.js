@@ -1,8 +1,8 @@
 // What the three charts share: uPlot, sized to its box, with seconds along the bottom.
 
-import { elapsed } from "./text.js";
+import { elapsed, timeOfDay } from "./text.js";
 
-const STEPS = [0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
+const STEPS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
 const GUTTER_PX = 84;
 
 export const AXIS = {
@@ -12,13 +12,27 @@ export const AXIS = {
   ticks: { show: false },
 };
 
+let origin = null;
+
+/** With the Unix time of second 0, axes show the time of day. */
+export function setOrigin(time) {
+  origin = time;
+}
+
+function ticks(_, __, low, high, step) {
+  const local = origin === null ? 0 : Math.round(origin) - 60 * new Date(1000 * origin).getTimezoneOffset();
+  const first = Math.ceil((low + local) / step) * step - local;
+  return Array.from({ length: Math.max(0, Math.floor((high - first) / step) + 1) }, (_, at) => first + at * step);
+}
+
 export const timeAxis = (changes) => ({
   ...AXIS,
   size: 30,
   gap: 9,
   space: 80,
   incrs: STEPS,
-  values: (_, splits, __, ___, step) => splits.map((at) => elapsed(at, step < 1 ? 1 : 0)),
+  splits: ticks,
+  values: (_, splits) => splits.map((at) => (origin === null ? elapsed(at) : timeOfDay(Math.round(origin) + at))),
   ...changes,
 });
 

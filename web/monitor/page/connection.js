@@ -11,14 +11,16 @@ function show(word, problem = "", unreachable = false) {
   document.body.classList.toggle("unreachable", unreachable);
 }
 
-export function answered({ connected }) {
-  if (connected) show("Live");
-  else show("No broker", "The monitor cannot reach Kafka. It keeps trying.");
+export function answered({ problem }) {
+  show(...problem ?? ["Live"]);
 }
 
 export function failed(error) {
   if (error instanceof Refused && error.status === 401) {
-    show("Locked", sessionStorage.getItem("token") ? "That token is wrong." : "");
+    const cause = error.message === "damaged"
+      ? "That token is damaged: it has a space or a character that no token has. Copy it again."
+      : "That token is wrong, or is not whole.";
+    show("Locked", sessionStorage.getItem("token") ? cause : "");
     dispatchEvent(new Event("locked"));
   } else {
     const cause = error instanceof Refused ? error.message : "The monitor does not answer.";

@@ -1,5 +1,6 @@
 // Chooses the view from the address.
 
+import { address, remember } from "./address.js";
 import * as overview from "./overview.js";
 import * as stream from "./stream.js";
 import { byId } from "./text.js";
@@ -11,15 +12,15 @@ function closeAll() {
 }
 
 function route() {
-  const wanted = new URLSearchParams(location.hash.slice(1));
+  const wanted = address();
   if (wanted.has("token")) {
-    sessionStorage.setItem("token", wanted.get("token"));
-    wanted.delete("token");
-    history.replaceState(null, "", `#${wanted}`);
+    // An address turns a plus sign into a space.
+    sessionStorage.setItem("token", wanted.get("token").trim().replaceAll(" ", "+"));
+    remember({ token: null });
   }
   closeAll();
-  if (wanted.has("stream")) stream.open(wanted.get("stream"), wanted.get("task") ?? "");
-  else overview.open();
+  if (wanted.has("stream")) stream.open(wanted);
+  else overview.open(wanted);
 }
 
 addEventListener("hashchange", route);
@@ -30,7 +31,7 @@ addEventListener("locked", () => {
 });
 byId("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  sessionStorage.setItem("token", byId("token").value);
+  sessionStorage.setItem("token", byId("token").value.trim());
   route();
 });
 route();

@@ -1,44 +1,37 @@
 // One window in full: its probabilities, its evidence, and the buttons that correct it.
 
+import { fate } from "./lists.js";
 import {
-  STATUSES, byId, colour, displayOrder, elapsed, element, fill, percent, tint, write,
+  STATUSES, byId, colour, dateAndTime, displayOrder, elapsed, element, fill, ifChanged, percent, tint, write,
 } from "./text.js";
 
-let described = "";
-let offered = "";
-
-/** `label` is null while there is none to show; `held` says that the user chose it. */
-export function drawPanel({ label, held, stale, classes, corrected, refused, unsent }) {
-  const current = stale && !held ? null : label;
-  const key = JSON.stringify([current, stale]);
-  if (key !== described) describe(current, stale);
-  described = key;
+/** `label` is null while there is none to show; `absent` says why the latest is not the present. */
+export function drawPanel({ label, held, absent, classes, correction, uncorrectable }) {
+  const current = absent && !held ? null : label;
+  ifChanged(byId("probabilities"), [current, absent], () => describe(current, absent));
 
   byId("live").ariaPressed = !held;
   byId("correct").hidden = !current;
-  byId("review").hidden = held;
-  byId("classes").hidden = byId("outcome").hidden = !held;
-  if (!current || !held) return;
-  if (offered !== JSON.stringify(classes)) byId("classes").replaceChildren(...classes.map(classButton));
-  offered = JSON.stringify(classes);
-  const truth = corrected.get(label.window);
-  for (const button of byId("classes").children) button.ariaPressed = button.value === truth;
-  const reason = refused.get(label.window);
-  const problem = unsent ? `Not sent: ${unsent}` : reason && `Rejected: ${reason}`;
-  const state = truth ? `Correction sent: ${truth}` : "Choose the true label. It guides later windows.";
-  write(byId("outcome-text"), problem || state);
-  byId("outcome").className = problem ? "alarm" : truth ? "ok" : "";
-  byId("undo").hidden = !truth;
+  byId("review").hidden = held || Boolean(uncorrectable);
+  byId("classes").hidden = !held || Boolean(uncorrectable);
+  byId("outcome").hidden = !held && !uncorrectable;
+  ifChanged(byId("classes"), classes, (row) => row.replaceChildren(...classes.map(classButton)));
+  const standing = ["in force", "pending", "dormant"].includes(correction?.state);
+  for (const button of byId("classes").children) button.ariaPressed = standing && button.value === correction.label;
+  const hint = uncorrectable ?? "Choose the true label. It guides later windows.";
+  write(byId("outcome-text"), correction ? `${correction.label} · ${fate(correction)}` : hint);
+  byId("outcome").className = !correction ? "" : correction.state === "in force" ? "ok" : "signal";
+  byId("undo").hidden = !standing;
 }
 
 function classButton(name) {
   return Object.assign(tint(element("button", "", name), colour(name)), { value: name });
 }
 
-function describe(label, stale) {
-  const status = label?.status ?? (stale ? "stale" : "ok");
+function describe(label, absent) {
+  const status = label?.status ?? absent ?? "ok";
   byId("withheld").hidden = status === "ok";
-  byId("withheld").className = label ? "signal" : "stale";
+  byId("withheld").className = label ? "signal" : "silent";
   write(byId("withheld"), `No ${label ? "" : "current "}label. ${STATUSES.get(status)[1]}`);
   write(byId("window-name"), label ? `Window ${label.window}` : "Window");
   write(byId("window-facts"), label ? facts(label) : "");
@@ -53,10 +46,9 @@ function describe(label, stale) {
 
 function facts({ start, end, time, coverage, channels, dropped }) {
   const decimals = Number.isInteger(start) && Number.isInteger(end) ? 0 : 1;
-  const format = { dateStyle: "medium", timeStyle: "medium" };
   return [
     `${elapsed(start, decimals)} – ${elapsed(end, decimals)}`,
-    time !== null && new Date(1000 * time).toLocaleString(undefined, format),
+    time !== null && dateAndTime(time - (end - start)),
     coverage < 1 && `${Math.floor(100 * coverage)}% of samples`,
     channels && `seen on ${channels.slice(0, 6).join(", ")}`,
     dropped && `${Object.keys(dropped).length} of the channels left out`,

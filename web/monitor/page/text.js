@@ -5,6 +5,7 @@ const CLASS_COLOURS = new Map(Object.entries({
   seizure: "#ff6b6b", background: "#62c3a5",
   walking: "#62d394", upstairs: "#5aa9f5", downstairs: "#b79cff", jogging: "#e58ad8",
   still: "#b5c7d8", sitting: "#8fe0e8", standing: "#ece7da", lying: "#e58ad8",
+  cycling: "#a5d96a", other: "#f2d398",
 }));
 export const PALETTE = ["#5eead4", "#7db8ff", "#e58ad8", "#f2d398", "#b79cff", "#a5d96a"];
 export const WITHHELD = "#f5b544";
@@ -17,7 +18,10 @@ export const STATUSES = new Map(Object.entries({
   noisy: ["Noisy", "Noise drowns the signal."],
   unfamiliar: ["Unfamiliar", "The signal is unlike what the model knows. Check the unit."],
   unworn: ["Not worn", "The sensor has not moved for an hour."],
-  stale: ["Stale", "The stream has gone silent."],
+  starting: ["Starting", "Its first window is not whole yet."],
+  silent: ["Silent", "Nothing has been labelled for a while, and the recording has not ended."],
+  ended: ["Ended", "The recording has ended."],
+  rejected: ["Rejected", ""],
 }));
 
 /** A state is a class, or `!` and a status. */
@@ -64,6 +68,24 @@ export function elapsed(seconds, decimals = 0) {
   const minutes = String(Math.floor(rounded / 60) % 60).padStart(2, "0");
   const rest = (rounded % 60).toFixed(decimals).padStart(decimals ? 3 + decimals : 2, "0");
   return `${Math.floor(rounded / 3600)}:${minutes}:${rest}`;
+}
+
+const CLOCK = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" };
+const DATE = { year: "numeric", month: "short", day: "numeric", timeZoneName: "short" };
+const [clockFormat, dateFormat] = [CLOCK, { ...CLOCK, ...DATE }].map((each) => new Intl.DateTimeFormat(undefined, each));
+
+/** Unix seconds as this browser's time of day; in full, with the date and the zone. */
+export const timeOfDay = (time) => clockFormat.format(1000 * time);
+export const dateAndTime = (time) => dateFormat.format(1000 * time);
+
+/** A state in words. */
+export const nameOf = (state) => (state.startsWith("!") ? STATUSES.get(state.slice(1))[0] : state);
+
+/** Calls `draw` only when `facts` differ from those that `target` last showed. */
+export function ifChanged(target, facts, draw) {
+  const key = JSON.stringify(facts);
+  if (target.shows !== key) draw(target);
+  target.shows = key;
 }
 
 /** Clinical order for sleep stages, wake on top; any other classes keep the model's. */

@@ -1,13 +1,15 @@
 // The hypnogram or timeline, and the spectrogram beneath it on the same seconds.
 
 import { clipped, makeChart, markWindow, sideAxis, timeAxis } from "./chart.js";
-import { STATUSES, WITHHELD, byId, colour, write } from "./text.js";
+import { byId, colour, nameOf, write } from "./text.js";
 
 const HEAT = ["#0b1020", "#2a2a6e", "#2a6f97", "#2fb39b", "#b5dd54", "#fdf3a7"];
 
+const ALARM_PX = 4;
+
 const picture = document.createElement("canvas");
 const heat = heatColours();
-let view = { range: [0, 1], lanes: [], windows: [], corrected: new Map(), held: null };
+let view = { range: [0, 1], lanes: [], bouts: [], marks: [], held: null };
 let spectrum = null;
 
 const shared = (yRange) => ({
@@ -26,7 +28,7 @@ const timeline = makeChart(byId("timeline"), {
       values: () => [...view.lanes].reverse(),
     }),
   ],
-  hooks: { draw: [(chart) => clipped(chart, paintWindows), markHeld] },
+  hooks: { draw: [(chart) => clipped(chart, paintBouts), markHeld] },
 });
 
 const spectrogram = makeChart(byId("spectrogram"), {
@@ -37,8 +39,19 @@ const spectrogram = makeChart(byId("spectrogram"), {
 
 export function onTimelineClick(choose) {
   for (const chart of [timeline, spectrogram]) {
-    chart.over.addEventListener("click", (event) => choose(chart.posToVal(event.offsetX, "x")));
+    // uPlot takes a click for a drag if the mouse moves at all.
+    chart.over.addEventListener("pointerup", ({ button, offsetX }) => button === 0 && choose(aimedAt(chart, offsetX)));
   }
+}
+
+/** An alarm is drawn wider than it is, and a click on it holds its beginning. */
+function aimedAt(chart, px) {
+  const seconds = chart.posToVal(px, "x");
+  const widened = view.bouts.find(({ state, start, end }) => {
+    const left = chart.valToPos(start, "x");
+    return state === view.alarm && chart.valToPos(end, "x") - left < ALARM_PX && Math.abs(px - left - ALARM_PX / 2) <= ALARM_PX;
+  });
+  return widened?.start ?? seconds;
 }
 
 export function drawTimeline(next) {
@@ -69,61 +82,38 @@ function markHeld(chart) {
   markWindow(chart, view.held, "#ffffff");
 }
 
-function paintWindows(pen, x, { top, height }) {
+function paintBouts(pen, x, { top, height }) {
   const lane = height / Math.max(1, view.lanes.length);
   const middle = (state) => top + (view.lanes.indexOf(state) + 0.5) * lane;
   const thick = Math.min(lane * 0.5, 14 * devicePixelRatio);
-  const visible = view.windows.filter((w) => w.end > view.range[0] && w.start < view.range[1]);
-  let before = null;
-  for (const window of visible) {
-    // Overlapping windows each paint only what they add.
-    const joined = before && window.start <= before.end + 1e-6;
-    const left = Math.round(x(joined ? before.end : window.start));
-    const width = Math.max(1, Math.round(x(window.end)) - left);
-    if (view.lanes.includes(window.state)) {
-      if (joined && before.state !== window.state && view.lanes.includes(before.state)) {
-        pen.fillStyle = "#5d7186";
-        pen.fillRect(left, middle(before.state), 1, middle(window.state) - middle(before.state));
-      }
-      pen.fillStyle = colour(window.state);
-      pen.fillRect(left, middle(window.state) - thick / 2, width, thick);
-    } else {
-      pen.fillStyle = `${WITHHELD}26`;
+  const visible = view.bouts.filter(({ start, end }) => end > view.range[0] && start < view.range[1]);
+  Object.assign(pen, { textAlign: "center", textBaseline: "top" });
+  pen.font = `${11 * devicePixelRatio}px Inter, system-ui, sans-serif`;
+  visible.forEach(({ start, end, state }, at) => {
+    const left = Math.round(x(Math.max(start, view.range[0])));
+    const least = state === view.alarm ? ALARM_PX * devicePixelRatio : 1;
+    const width = Math.max(least, Math.round(x(Math.min(end, view.range[1]))) - left);
+    const before = visible[at - 1]?.state;
+    if (state === view.alarm || !view.lanes.includes(state)) {
+      pen.fillStyle = `${colour(state)}30`;
       pen.fillRect(left, top, width, height);
-      pen.fillStyle = WITHHELD;
-      pen.fillRect(left, top, width, 2 * devicePixelRatio);
     }
-    before = window;
-  }
-  nameWithheld(pen, x, top, visible);
-  for (const window of visible) {
-    const truth = view.corrected.get(window.number);
-    if (!view.lanes.includes(truth)) continue;
+    if (view.lanes.includes(state) && view.lanes.includes(before) && !view.alarm) {
+      pen.fillStyle = "#5d7186";
+      pen.fillRect(left, middle(before), 1, middle(state) - middle(before));
+    }
+    pen.fillStyle = colour(state);
+    if (view.lanes.includes(state)) return pen.fillRect(left, middle(state) - thick / 2, width, thick);
+    pen.fillRect(left, top, width, 2 * devicePixelRatio);
+    if (pen.measureText(nameOf(state)).width < width) pen.fillText(nameOf(state), left + width / 2, top + 6 * devicePixelRatio);
+  });
+  for (const { start, end, state } of view.marks) {
     pen.beginPath();
-    pen.arc(x((window.start + window.end) / 2), middle(truth), 4.5 * devicePixelRatio, 0, 2 * Math.PI);
-    pen.fillStyle = colour(truth);
-    pen.strokeStyle = "#ffffff";
-    pen.lineWidth = 1.5 * devicePixelRatio;
+    pen.arc(x((start + end) / 2), middle(state), 4.5 * devicePixelRatio, 0, 2 * Math.PI);
+    Object.assign(pen, { fillStyle: colour(state), strokeStyle: "#ffffff", lineWidth: 1.5 * devicePixelRatio });
     pen.fill();
     pen.stroke();
   }
-}
-
-// Names each run of windows without a label, where there is room.
-function nameWithheld(pen, x, top, windows) {
-  Object.assign(pen, { fillStyle: WITHHELD, textAlign: "center", textBaseline: "top" });
-  pen.font = `${11 * devicePixelRatio}px Inter, system-ui, sans-serif`;
-  let first = null;
-  windows.forEach((window, at) => {
-    first ??= window;
-    if (windows[at + 1]?.state === window.state) return;
-    const name = window.state.startsWith("!") && STATUSES.get(window.state.slice(1))?.[0];
-    const [left, right] = [x(Math.max(first.start, view.range[0])), x(window.end)];
-    if (name && pen.measureText(name).width < right - left) {
-      pen.fillText(name, (left + right) / 2, top + 6 * devicePixelRatio);
-    }
-    first = null;
-  });
 }
 
 function paintSpectrum(pen, x, { top, height }) {

@@ -1,12 +1,13 @@
 // The signal: live, or that of the window under review.
 
 import { makeChart, markWindow, sideAxis, timeAxis } from "./chart.js";
-import { PALETTE, byId, element, write } from "./text.js";
+import { PALETTE, byId, element, ifChanged, write } from "./text.js";
 
 const UNIT_NAMES = new Map([["uV", "µV"], ["m/s^2", "m/s²"]]);
 // Scales move in steps, as on an amplifier, so that a quiet signal looks quiet.
 const LEAST_RANGE = new Map([["uV", 100], ["g", 1], ["rad/s", 1]]);
 const ROW_UV = 200;
+const STROKES = { leading: "#ff6b6b", dropped: "#7a6230" };
 const MOST_NAMES = 12;
 const STEPS = [1, 1.5, 2, 3, 5, 7.5, 10];
 
@@ -14,8 +15,13 @@ let chart = null;
 let layout = "";
 let shown = null;
 let marked = null;
+let roles = {};
 
-export function drawTrace(trace, held, whyNone) {
+/** `label` is the window on show, and `alarm` its task's alarm class, if it has one. */
+export function drawTrace(trace, label, isHeld, whyNone, alarm) {
+  const held = isHeld ? label : null;
+  roles = label ?? {};
+  drawMontage(alarm && trace ? trace.channels : []);
   write(byId("trace").firstElementChild, trace ? "" : whyNone);
   const wanted = trace ? JSON.stringify([trace.channels, trace.units, trace.rate]) : "";
   shown = trace;
@@ -28,6 +34,21 @@ export function drawTrace(trace, held, whyNone) {
   chart.setData([times, ...trace.samples.map((row, at) => (
     centred(row, trace.units[at], stacked(trace) ? -at * ROW_UV : 0)
   ))]);
+}
+
+function roleOf(channel) {
+  if (roles.dropped?.[channel]) return "dropped";
+  return roles.channels?.includes(channel) ? "leading" : "";
+}
+
+function drawMontage(channels) {
+  ifChanged(byId("montage"), [channels, roles.channels, roles.dropped], (montage) => montage.replaceChildren(
+    ...channels.map((channel) => {
+      const role = roleOf(channel);
+      const notes = { leading: ` ${roles.channels?.indexOf(channel) + 1}`, dropped: ` dropped: ${roles.dropped?.[channel]}` };
+      return element("span", role, channel, element("small", "", notes[role] ?? ""));
+    }),
+  ));
 }
 
 // Several EEG channels lie one below another, as on paper.
@@ -78,7 +99,7 @@ function rebuild(trace) {
     },
     axes: [timeAxis({ space: 60 }), ...units.map(unitAxis)],
     series: [{}, ...trace.units.map((unit, at) => (
-      { scale: scale(unit), stroke: PALETTE[at % PALETTE.length], width: 1, pxAlign: 0, points: { show: false } }
+      { scale: scale(unit), stroke: () => STROKES[roleOf(trace.channels[at])] ?? PALETTE[rows ? 0 : at % PALETTE.length], width: 1, pxAlign: 0, points: { show: false } }
     ))],
     hooks: { draw: [(self) => markWindow(self, marked, "#ffffff66")] },
   });
