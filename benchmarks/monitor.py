@@ -1,12 +1,14 @@
 """The monitor under made-up activity labels at their live rate, with Chromium scrolling it.
 
 python benchmarks/monitor.py [STREAMS] [SECONDS]
+python benchmarks/monitor.py night    # opening a finished night, on Apache Kafka
 """
 
 import itertools
 import multiprocessing
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -15,10 +17,14 @@ import psutil
 
 from physiostream.stream.kafka.embedded import embedded_broker
 from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.topics import SETTINGS, create_topics
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from load import Load, fill
+
+from support.apache import ApacheKafka
 from support.browser import chromium, tab
-from support.processes import COMMAND
+from support.processes import COMMAND, wait_until, worker
 from support.records import TASKS, Publisher, label
 
 SCROLL = """(seconds) => new Promise((done) => {
@@ -78,5 +84,34 @@ def main(streams: int = 10_000, seconds: int = 20) -> None:
     print(f"server: {cpu:.0f}% of a core, {memory / 1e6:.0f} MB")
 
 
+def night(streams: int = 101, seconds: int = 8 * 3600) -> None:
+    """All streams share one partition, and send a chunk for each second."""
+    with tempfile.TemporaryDirectory() as folder, ApacheKafka(Path(folder)) as apache:
+        create_topics(kafka := Kafka(apache.address), SETTINGS, 1)
+        with worker(kafka) as running:
+            fill(kafka, Load("sleep", streams), range(-1, seconds))
+            wait_until(lambda: running.metric("physiostream_chunks_total") > streams * seconds, 600)
+            running.stop()
+        command = [*COMMAND, "monitor", "--broker", apache.address, "--port", "0"]
+        with (
+            psutil.Popen(command, stdout=subprocess.PIPE, text=True) as monitor,
+            chromium() as browser,
+            tab(browser) as page,
+        ):
+            try:
+                page.goto(url := monitor.stdout.readline().strip())
+                page.locator("[data-count=all]", has_text=str(streams)).wait_for()
+                began = time.monotonic()
+                page.goto(f"{url}#stream=stream-7&task=sleep&window=100")
+                for part, selector in {
+                    "the whole hypnogram": "#timeline[aria-busy=false] canvas",
+                    "an early window's samples": "#trace canvas",
+                }.items():
+                    page.locator(selector).wait_for()
+                    print(f"{part}: {time.monotonic() - began:.2f} s")
+            finally:
+                monitor.terminate()
+
+
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    night() if sys.argv[1:] == ["night"] else main(*map(int, sys.argv[1:]))

@@ -81,9 +81,9 @@ def test_every_command_signs_in(apache, night, listener, mechanism):
     line = [*COMMAND, "monitor", "--port", "0", *kafka_options(kafka)]
     with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=signed_in["env"]) as monitor:
         try:
-            address = f"{monitor.stdout.readline().strip()}api/stream"
+            address = f"{monitor.stdout.readline().strip()}api/review"
             query = {"stream": labels[0]["stream"], "task": "sleep"}
-            wait_until(lambda: '"corrected":[[1,"N3"]]' in requests.get(address, query).text)
+            wait_until(lambda: "in force" in requests.get(address, query).text)
         finally:
             monitor.terminate()
     assert monitor.returncode == 0

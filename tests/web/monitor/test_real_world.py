@@ -74,7 +74,10 @@ def tls_proxy(apache, port):
             while data := await reader.read(65_536):
                 writer.write(data)
 
+    relays = []
+
     async def relay(*outer):
+        relays.append(asyncio.current_task())
         inner = await asyncio.open_connection("127.0.0.1", port)
         await asyncio.gather(copy(outer[0], inner[1]), copy(inner[0], outer[1]))
 
@@ -83,6 +86,9 @@ def tls_proxy(apache, port):
         running = await asyncio.start_server(relay, sock=listener, ssl=context)
         yield
         running.close()
+        for each in relays:
+            each.cancel()
+        await asyncio.gather(*relays, return_exceptions=True)
 
     with serving("proxy", "127.0.0.1", 0, server) as address:
         yield f"https://{address}/"
