@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.replay.files.choice import Choice
-from physiostream.replay.files.gravity import motion_units
+from physiostream.replay.files.choice import Choice, combine
+from physiostream.replay.files.foreign import raw_signal
+from physiostream.replay.files.plausible import for_task
 from physiostream.replay.files.signal import Signal
 from physiostream.replay.recording import Recording
 
@@ -38,49 +39,17 @@ def array_recording(
     if choice.task.every_channel and not channels and np.ndim(samples) == 2:
         names = [str(n + 1) for n in range(min(np.shape(samples)))]
     rows = as_rows(samples, len(names))
-    picked = choice.pick(names)
-    signal = _signal(rows[list(picked)], [names[n] for n in picked], choice.rate, choice, time)
+    leads = choice.leads(names, [""] * len(names))
+    picked, units, _ = zip(*leads, strict=True)
+    if not (all(units) or choice.task.checks == "gravity"):
+        raise UserError(
+            f"an array does not tell its unit: pass unit={choice.task.units[0]!r} or another"
+        )
+    whole = Signal.of(combine(leads, rows.__getitem__), choice.rate, picked, units, time)
+    signal = for_task(whole, choice)
     return Recording("array", lambda: signal)
 
 
 def raw_recording(raw: Any, choice: Choice) -> Recording:
-    """MNE holds EEG in volts. Channels that are marked bad are used only when named."""
-    kind = choice.kind
-    # MNE has no channel type for a signal with axes, whose names tell them apart.
-    fitting = [kind.axes or each in kind.device_types for each in raw.get_channel_types()]
-    offered = [
-        n
-        for n, name in enumerate(raw.ch_names)
-        if choice.channel or (name not in raw.info["bads"] and fitting[n])
-    ]
-    if not offered:
-        raise UserError(
-            f"no good {kind.topic.upper()} channel among {raw.ch_names}: name one with `channel`"
-        )
-    picked = [offered[n] for n in choice.pick([raw.ch_names[n] for n in offered])]
-    names, rate = [raw.ch_names[n] for n in picked], choice.rate or raw.info["sfreq"]
-    date = raw.info["meas_date"]
-    time = None if date is None else date.timestamp() + raw.first_time
-    samples = raw.get_data(picked).astype(np.float32)
-    for note in raw.annotations:
-        # MNE fills a pause in the acquisition with zeros.
-        if note["description"].lower() == "bad_acq_skip":
-            at = np.array([0, note["duration"]]) + note["onset"] - raw.first_time
-            samples[:, slice(*np.maximum(0, at * raw.info["sfreq"]).round().astype(int))] = np.nan
-    signal = _signal(samples, names, rate, choice, time, "V" if "V" in kind.units else "")
-    file = raw.filenames[0] if raw.filenames else None
+    signal, file = for_task(raw_signal(raw, choice), choice), next(iter(raw.filenames), None)
     return Recording(Path(file).stem if file else "raw", lambda: signal)
-
-
-def _signal(
-    rows: Floats, names: list[str], rate: float, choice: Choice, time: float | None, unit: str = ""
-) -> Signal:
-    if choice.task.checks == "gravity":
-        units = motion_units(rows, rate, [unit] * len(rows), choice)
-    elif unit or choice.unit:
-        units = choice.units(names, [unit] * len(rows))
-    else:
-        raise UserError(
-            f"an array does not tell its unit: pass unit={choice.task.units[0]!r} or another"
-        )
-    return Signal.of(rows, float(rate), choice.chunk_names(names), units, time)

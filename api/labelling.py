@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
@@ -15,7 +15,7 @@ from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task, shipped_tasks
 from physiostream.replay.excerpt import Excerpt
-from physiostream.replay.files.choice import Choice, choose_model
+from physiostream.replay.files.choice import Choice, TableOptions, choose_model
 from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
 from physiostream.stream.core import Core
@@ -38,6 +38,7 @@ def classify(
     sleep_period: bool = False,
     false_alarms: float | None = None,
     device: str = "auto",
+    **options: Unpack[TableOptions],
 ) -> Result:
     """Label one recording: a file, a data set's member, an MNE `Raw` or an array.
 
@@ -46,7 +47,7 @@ def classify(
     first sample. The other arguments are those of the `classify` command.
     """
     model = choose_model(task, model)
-    choice = Choice(load_task(model), _joined(channel), _joined(unit), rate)
+    choice = Choice(load_task(model), _joined(channel), _joined(unit), rate, **options)
     if isinstance(source, str | os.PathLike):
         found = _open(source, choice)
         if len(found) > 1:
@@ -73,10 +74,11 @@ def classify_all(
     sleep_period: bool = False,
     false_alarms: float | None = None,
     device: str = "auto",
+    **options: Unpack[TableOptions],
 ) -> Iterator[Result]:
     """Label the recordings of a folder, zip or data set, one at a time."""
     model = choose_model(task, model)
-    choice = Choice(load_task(model), _joined(channel), _joined(unit), rate)
+    choice = Choice(load_task(model), _joined(channel), _joined(unit), rate, **options)
     waiting, engine = _open(source, choice)[::-1], load_engine(model, device, false_alarms)
     while waiting:
         recording = Excerpt(sleep_period=sleep_period).of(waiting.pop(), choice.task)
@@ -152,10 +154,8 @@ _shipped_engine = lru_cache(maxsize=16)(Engine)
 
 
 def _open(source: str | os.PathLike[str], choice: Choice) -> list[Recording]:
-    return open_recordings(
-        os.fspath(source), choice.task, channel=choice.channel, unit=choice.unit, rate=choice.rate
-    )
+    return open_recordings(os.fspath(source), **vars(choice))
 
 
 def _joined(names: str | Sequence[str] | None) -> str | None:
-    return names if names is None or isinstance(names, str) else ",".join(dict.fromkeys(names))
+    return names if names is None or isinstance(names, str) else ",".join(names)

@@ -1,11 +1,19 @@
 """A recording with its labels as bouts: what summaries, exports and plots are made from."""
 
+import logging
 from collections.abc import Iterable, Iterator
 
 from physiostream.model.task import Task
+from physiostream.replay.files.plausible import describe_size
 from physiostream.replay.recording import Recording
 from physiostream.stream.labelling.bouts import Bout, Bouts, alarms_of
 from physiostream.stream.messages.records import Label
+
+_CAUSES = {
+    "gap": "Samples are missing, or --rate is too high.",
+    "unworn": "The sensor did not move.",
+}
+_log = logging.getLogger(__name__)
 
 
 class Timeline:
@@ -26,3 +34,13 @@ class Timeline:
             bouts.add(label)
             yield label
         self.bouts, self.withheld = bouts.finish(), dict(bouts.withheld)
+        self._explain()
+
+    def _explain(self) -> None:
+        """Say why most windows have no label, if they have none."""
+        recording, withheld = self.recording, sum(self.withheld.values())
+        if 2 * withheld > (windows := recording.windows(self.task)):
+            status = max(self.withheld, key=self.withheld.__getitem__)
+            cause = _CAUSES.get(status) or describe_size(recording.signal, self.task)
+            about = recording.name, withheld, windows, status, cause
+            _log.warning("%s: %d of %d windows have no label, mostly as `%s`. %s", *about)

@@ -6,8 +6,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from physiostream.cli.options import positive
+from physiostream.cli.source_options import add_table_options
 from physiostream.model.device import DEVICES
 from physiostream.model.errors import UserError
+from physiostream.replay.files.choice import FileOptions
 from physiostream.training.data.splits import SPLITS
 from physiostream.training.recipe import Data, Recipe, Table, load_recipe, shipped_recipes
 
@@ -22,6 +24,7 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--channel", help="the channel's name or number (default: the best)")
     parser.add_argument("--unit", help="where the files do not say")
     parser.add_argument("--rate", type=positive(float), metavar="HZ", help="likewise")
+    add_table_options(parser)
     parser.add_argument("--label", metavar="CLASS", help="every window has this class")
     parser.add_argument("--split", choices=SPLITS, help="a published split of Sleep-EDF")
     parser.add_argument(
@@ -59,8 +62,8 @@ def recipe_from(args: argparse.Namespace, base: str | Table, *settings: str) -> 
     recipe = load_recipe(base, args.preset, [*args.set, *settings, *seed])
     known = {data.source: data for data in recipe.data}
     data = [known.get(source) or Data(source=source) for source in args.data or known]
-    given = {"channels": args.channel and (args.channel,), "unit": args.unit}
-    given |= {"rate": args.rate, "label": args.label}
+    given = {name: getattr(args, name) for name in (*FileOptions.__annotations__, "label")}
+    given["channels"] = (channel := given.pop("channel")) and (channel,)
     changes = {name: value for name, value in given.items() if value}
     recipe = replace(
         recipe,

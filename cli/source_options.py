@@ -8,11 +8,13 @@ from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task, shipped_tasks
 from physiostream.model.task import Task
 from physiostream.replay.excerpt import Excerpt
-from physiostream.replay.files.choice import choose_model
+from physiostream.replay.files.choice import FileOptions, choose_model
 from physiostream.replay.recording import Recording
 from physiostream.replay.sources import open_recordings
 
-SOURCE_HELP = "an EDF, BDF or CSV file, a folder or zip of them, or a data set such as hapt:exp01"
+SOURCE_HELP = (
+    "a recording, such as an EDF or CSV file; a folder or zip; or a data set, as hapt:exp01"
+)
 
 _log = logging.getLogger(__name__)
 
@@ -23,10 +25,14 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--task", help=f"one of {', '.join(shipped_tasks())}")
     group.add_argument("--model", metavar="NAME_OR_FOLDER", help="a bundle; it implies the task")
     group.add_argument(
-        "--channel", help="the channel's name or number; for motion, X,Y,Z; for seizure, any list"
+        "--channel",
+        help="a name, number or lead, as C4-A1; for motion, X,Y,Z; for seizure, any list",
     )
-    group.add_argument("--unit", help="V, mV, uV, g or m/s^2; with a gyroscope, such as g,deg/s")
+    group.add_argument(
+        "--unit", help="V, mV, uV, g, mg or m/s^2; with a gyroscope, such as g,deg/s"
+    )
     group.add_argument("--rate", type=float, metavar="HZ", help="where the file does not say")
+    add_table_options(group)
     group.add_argument(
         "--start", type=float, default=0, metavar="S", help="seconds into the file to begin at"
     )
@@ -36,6 +42,13 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="only from first to last sleep by the hypnogram, and 30 minutes either side",
     )
+
+
+def add_table_options(group: argparse._ActionsContainer) -> None:
+    add = group.add_argument
+    add("--time-column", metavar="NAME", help="a table's, by name or number; or `none`")
+    add("--time-unit", metavar="UNIT", help="s, ms, us, ns, or the seconds in one tick")
+    add("--stage-codes", metavar="CODES", help="what a hypnogram's numbers mean, such as 4=REM")
 
 
 def model_from(args: argparse.Namespace) -> str:
@@ -55,7 +68,7 @@ class Sources:
 
     def __init__(self, args: argparse.Namespace, task: Task) -> None:
         self._task, self._excerpt = task, Excerpt(args.start, args.end, args.sleep_period)
-        options = {"channel": args.channel, "unit": args.unit, "rate": args.rate}
+        options = {name: getattr(args, name) for name in FileOptions.__annotations__}
         self._waiting = open_recordings(args.source, task, **options)[::-1]
         self._count, self._failed = len(self._waiting), 0
 

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> None:
     if not args.sources and args.stream is None:
         raise UserError("name a file, folder or data set to sum up, or a --stream")
     model = model_from(args) if args.task or args.model else None
-    summariser = Summariser(model, args.against, args.timezone)
+    summariser = Summariser(model, args.against, args.timezone, args.stage_codes)
     rows = [] if args.stream is None else _of_stream(args, summariser, args.stream)
     opened = []
     for source in args.sources:

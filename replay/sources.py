@@ -7,6 +7,8 @@ from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
+from typing import Unpack
+from weakref import WeakValueDictionary
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Task
@@ -17,40 +19,40 @@ from physiostream.replay.datasets.layouts import (
     subject_of,
     truth_in_name,
 )
-from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.choice import Choice, FileOptions
 from physiostream.replay.files.edf import edf_signal
 from physiostream.replay.files.edf_file import EdfFile, is_edf
-from physiostream.replay.files.pairing import (
+from physiostream.replay.files.formats import (
     EDF_SUFFIXES,
+    FORMATS,
     TEXT_SUFFIXES,
-    label_files_of,
-    pair_files,
+    format_of,
+    header_of,
 )
+from physiostream.replay.files.pairing import app_exports, label_files_of, pair_files
 from physiostream.replay.files.paths import File, blaming, folder_of, list_files
+from physiostream.replay.files.plausible import for_task
 from physiostream.replay.files.signal import Interval, Signal
 from physiostream.replay.recording import Recording
 from physiostream.replay.truth.intervals import Start, with_background
-from physiostream.replay.truth.label_files import own_annotations, read_truth
+from physiostream.replay.truth.label_files import lasting, read_truth
 
 
 def open_recordings(
     source: str | Path,
     task: Task,
-    *,
-    channel: str | None = None,
-    unit: str | None = None,
-    rate: float | None = None,
+    **options: Unpack[FileOptions],
 ) -> list[Recording]:
     """Return the recordings of a file, folder, zip or `DATASET[:SELECTOR]`, with distinct names.
 
     Samples and true labels are read when first used, so a file's faults surface then.
     """
-    choice = Choice(task, channel, unit, rate)
+    choice = Choice(task, **options)
     path = Path(source).expanduser()
     name, _, selector = str(source).rpartition(":") if ":" in str(source) else (str(source), "", "")
     if path.is_file() and path.suffix.lower() != ".zip":
-        path = path.absolute()
-        return public_recordings([path], choice) or [_recording(path, None, choice)]
+        path = Path(str(header_of(path.absolute())))
+        return public_recordings([path], choice) or [_recording([path], None, choice)]
     if path.exists():
         places, selector = [path], ""
     elif name in datasets.DATASETS:
@@ -73,7 +75,7 @@ def open_recordings(
     if selector:
         example = found[0].name if found else "SC4001E0"
         raise UserError(f"no recording of {name} matches {selector!r}: names look like {example}")
-    kinds = " ".join(EDF_SUFFIXES + TEXT_SUFFIXES)
+    kinds = " ".join((*EDF_SUFFIXES, *TEXT_SUFFIXES, *FORMATS))
     raise UserError(f"{source} holds no recordings ({kinds})")
 
 
@@ -87,8 +89,10 @@ def _recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
         stems = {f.stem for f in files if f.suffix.lower() in EDF_SUFFIXES}
         files = [f for f in files if f.suffix.lower() != ".txt" or f.stem in stems]
         files = [f for f in files if not is_motionsense(f)]
-    pairs = pair_files(files)
-    others = [_recording(file, labels, choice) for file, labels in pairs]
+    apps = {str(group[0]): group for group in app_exports(files)}
+    joined = {str(file) for group in apps.values() for file in group[1:]}
+    pairs = pair_files([file for file in files if str(file) not in joined])
+    others = [_recording(apps.get(str(file), [file]), labels, choice) for file, labels in pairs]
     counts = Counter(recording.name for recording in others)
     paths = [re.split(r"[/\\]", str(file)) for file, _ in pairs]
     levels = zip(*(path[:-1] for path in paths), strict=False)
@@ -106,30 +110,44 @@ def _recordings(files: Sequence[File], choice: Choice) -> list[Recording]:
     return named
 
 
-def _recording(file: File, label_files: Sequence[File] | None, choice: Choice) -> Recording:
-    @cache
-    def edf() -> EdfFile | None:
-        return EdfFile(file) if file.suffix.lower() in EDF_SUFFIXES or is_edf(file) else None
+def _recording(files: list[File], label_files: Sequence[File] | None, choice: Choice) -> Recording:
+    """It has several files only if it is an app's."""
+    file = files[0]
+    # The samples are let go with the last copy of the recording that has read them.
+    loaded: WeakValueDictionary[None, Signal] = WeakValueDictionary()
 
-    @cache
     def load_signal() -> Signal:
         with blaming(file):
-            if opened := edf():
-                return edf_signal(opened, choice)
-            # polars takes a tenth of a second to import, which an EDF file need not pay.
-            from physiostream.replay.files.text_signal import text_signal
-
-            return text_signal(file, choice)
+            return loaded.get(None) or loaded.setdefault(
+                None, for_task(_read(files, choice), choice)
+            )
 
     def load_truth() -> list[Interval]:
-        beside = label_files_of(file) if label_files is None else label_files
+        beside, signal = label_files_of(file) if label_files is None else label_files, load_signal()
+        start = Start(
+            signal.time, signal.clock, signal.length / signal.rate, file.stem, signal.rate
+        )
         with blaming(file):
-            opened, signal = edf(), load_signal()
-            start = Start(signal.time, signal.clock, signal.length / signal.rate, file.stem)
-            truth = read_truth(beside, choice.task, start) or truth_in_name(file.stem)
-            truth = truth or (own_annotations(opened) if opened else [])
+            truth = read_truth(beside, choice.task, start, choice.stage_codes)
+            truth = truth or truth_in_name(file.stem) or lasting(signal.marks())
             return with_background(truth, choice.task, start.seconds)
 
     name = re.sub(r"(?i)(?<=.)[-_]psg$", "", file.stem)
+    if len(files) > 1:
+        name = Path(str(folder_of(file))).absolute().name.removesuffix(".zip")
     path = file if isinstance(file, Path) else None
-    return Recording(name, load_signal, cache(load_truth), subject_of(file.name), path)
+    return Recording(
+        name, load_signal, cache(load_truth), subject_of(name if files[1:] else file.name), path
+    )
+
+
+def _read(files: list[File], choice: Choice) -> Signal:
+    file = files[0]
+    if file.suffix.lower() in EDF_SUFFIXES or is_edf(file):
+        return edf_signal(EdfFile(file), choice)
+    # polars takes a tenth of a second to import, which an EDF file need not pay.
+    from physiostream.replay.files import apps, foreign, text_signal
+
+    if format := format_of(file):
+        return foreign.foreign_signal(file, format, choice)
+    return apps.app_signal(files, choice) if files[1:] else text_signal.text_signal(file, choice)[0]

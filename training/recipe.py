@@ -37,6 +37,9 @@ class Data(_Section, frozen=True):
     """EEG channels to learn from, each as a recording of its own. None means the task's choice."""
     unit: str | None = None
     rate: Positive | None = None
+    time_column: str | None = None
+    time_unit: str | None = None
+    stage_codes: str | None = None
     label: str | None = None
     """Give every window this class."""
     weight: Positive = 1.0

@@ -18,7 +18,8 @@ from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task, shipped_tasks
 from physiostream.model.task import Task
 from physiostream.replay.files.choice import choose_model
-from physiostream.replay.files.pairing import EDF_SUFFIXES, TEXT_SUFFIXES, is_note
+from physiostream.replay.files.formats import EDF_SUFFIXES, FORMATS, TEXT_SUFFIXES
+from physiostream.replay.files.pairing import is_note
 from physiostream.replay.files.paths import list_files
 from physiostream.stream.messages.records import Label
 
@@ -27,8 +28,13 @@ class Summariser:
     """What is the same for all sources of one summary."""
 
     def __init__(
-        self, model: str | Path | None, against: Sequence[str | Path], timezone: str | tzinfo | None
+        self,
+        model: str | Path | None,
+        against: Sequence[str | Path],
+        timezone: str | tzinfo | None,
+        codes: str | None,
     ) -> None:
+        self._codes = codes
         self.task = load_task(model) if model else None
         self._against = [Path(each).expanduser() for each in against]
         try:
@@ -37,7 +43,8 @@ class Summariser:
             raise UserError(f"no time zone {timezone!r}: name one as Europe/Dublin") from None
 
     def of_file(self, path: Path) -> list[dict[str, Any]]:
-        return self._rows(read_stored(path, self._task_named, self.task or load_task("sleep")))
+        default = self.task or load_task("sleep")
+        return self._rows(read_stored(path, self._task_named, default, self._codes))
 
     def of_labels(self, labels: Iterable[Label]) -> list[dict[str, Any]]:
         wanted = (each for each in labels if self.task is None or each.task == self.task.name)
@@ -52,7 +59,7 @@ class Summariser:
             names = [path.name for path in self._against]
             scored = {
                 str(path) if names.count(path.name) > 1 else path.name: read_reference(
-                    path, history
+                    path, history, self._codes
                 )
                 for path in self._against
             }
@@ -74,7 +81,7 @@ def label_files(source: str | Path) -> list[Path]:
     path = Path(source).expanduser()
     if path.is_file():
         return [path] if holds_labels(path) else []
-    suffixes = (*EDF_SUFFIXES, *TEXT_SUFFIXES, ".jsonl", ".hyp")
+    suffixes = (*EDF_SUFFIXES, *TEXT_SUFFIXES, *FORMATS, ".jsonl", ".hyp", ".xml")
     inside = list_files(path) if path.is_dir() else []
     files = [
         Path(str(each)) for each in inside if each.suffix.lower() in suffixes and not is_note(each)
@@ -97,7 +104,7 @@ def summarise(
     """
     chosen = choose_model(task, model) if task or model else None
     references = [against] if isinstance(against, str | os.PathLike) else against
-    summariser = Summariser(chosen, references, timezone)
+    summariser = Summariser(chosen, references, timezone, options.get("stage_codes"))
     if isinstance(source, Result):
         return summariser.of_timeline(source.timeline)
     if not isinstance(source, str | os.PathLike):

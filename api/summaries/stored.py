@@ -13,12 +13,13 @@ from physiostream.api.summaries.histories import LabelHistory, of_labels
 from physiostream.model.errors import UserError
 from physiostream.model.task import STAGES, Task
 from physiostream.replay.files.edf_file import EdfFile, is_edf
+from physiostream.replay.files.formats import format_of, header_of
 from physiostream.replay.files.pairing import is_marked
 from physiostream.replay.files.paths import blaming
 from physiostream.replay.files.table import decode, find_separator, split
 from physiostream.replay.truth.comparison import scored_bouts
 from physiostream.replay.truth.intervals import Start, class_of
-from physiostream.replay.truth.label_files import WRITER, own_annotations, read_truth
+from physiostream.replay.truth.label_files import WRITER, lasting, read_truth
 from physiostream.stream.labelling.bouts import Bout
 from physiostream.stream.messages.chunk import check_version
 from physiostream.stream.messages.records import VERSION, Label, Status
@@ -47,7 +48,7 @@ def holds_labels(path: Path) -> bool:
             return len(edf.labels) == len(edf.annotation_signals)
         if is_marked(path) or path.suffix.lower() == ".jsonl":
             return True
-        if path.suffix.lower() == ".zip":
+        if path.suffix.lower() == ".zip" or format_of(header_of(path)):
             return False
         lines = [line for line in _head(path) if line.strip()]
     cells = {cell for line in lines for cell in re.split(r"[\t,;]", line.replace('"', ""))}
@@ -56,13 +57,15 @@ def holds_labels(path: Path) -> bool:
     return bool(lines and (_EXPORT.match(lines[0]) or named or digits))
 
 
-def read_stored(path: Path, task_of: Callable[[str], Task], default: Task) -> list[LabelHistory]:
+def read_stored(
+    path: Path, task_of: Callable[[str], Task], default: Task, codes: str | None = None
+) -> list[LabelHistory]:
     """Label records name their task. Other files are read as `default`'s."""
     with blaming(path):
         if is_edf(path):
             histories = [_of_annotations(path, default)]
         elif not _is_export(path):
-            bouts = scored_bouts(read_truth([path], default, _ANY_START), default)
+            bouts = scored_bouts(read_truth([path], default, _ANY_START, codes), default)
             histories = [LabelHistory(path.stem, default, "scorer", bouts)]
         elif (rows := list(_rows(path))) and isinstance(rows[0], _BoutRow):
             histories = [_of_bout_rows(path, rows, default)]
@@ -73,10 +76,12 @@ def read_stored(path: Path, task_of: Callable[[str], Task], default: Task) -> li
         return histories
 
 
-def read_reference(path: Path, history: LabelHistory) -> list[Bout]:
+def read_reference(path: Path, history: LabelHistory, codes: str | None) -> list[Bout]:
     """Return a file's labels on the clock of `history`."""
     task, start = history.task, history.start._replace(seconds=math.inf)
-    if not _is_export(path) and (bouts := scored_bouts(read_truth([path], task, start), task)):
+    if not _is_export(path) and (
+        bouts := scored_bouts(read_truth([path], task, start, codes), task)
+    ):
         return bouts
     other, *more = read_stored(path, lambda _: task, task)
     if more:
@@ -139,7 +144,7 @@ def _of_bout_rows(path: Path, rows: list[_BoutRow], task: Task) -> LabelHistory:
 
 def _of_annotations(path: Path, task: Task) -> LabelHistory:
     edf = EdfFile(path)
-    marks, ours = own_annotations(edf), WRITER in edf.recording_field
+    marks, ours = lasting(edf.annotations()), WRITER in edf.recording_field
     bouts = scored_bouts(marks, task)
     if ours and bouts:
         statuses = {f"BAD_{status}": status for status in get_args(Status)}

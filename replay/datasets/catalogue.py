@@ -22,7 +22,7 @@ class Download:
     name: str
     url: str
     checksum: str | None
-    """`sha1:HEX` or `sha256:HEX`. With none published, a zip's own checksums are tested."""
+    """`sha1:HEX` or `sha256:HEX`. Without one, `numbers` is checked."""
     selector: str | None = None
     """What a selector must match for this file to be needed. None is always needed."""
     numbers: str | None = None
@@ -49,9 +49,9 @@ def _sleep_edf() -> tuple[Download, ...]:
     )
 
 
-def _bonn(letter: str, key: str, digest: str | None = None, numbers: str | None = None) -> Download:
+def _bonn(letter: str, key: str, numbers: str) -> Download:
     url = f"https://repositori.upf.edu/server/api/core/bitstreams/{key}/content"
-    return Download(f"{letter}.zip", url, digest and f"sha256:{digest}", numbers=numbers)
+    return Download(f"{letter}.zip", url, None, numbers=numbers)
 
 
 _UCI = "https://archive.ics.uci.edu/static/public"
@@ -113,7 +113,7 @@ DATASETS = {
                 "motionsense.zip",
                 "https://github.com/mmalekzadeh/motion-sense/raw/master/data/"
                 "A_DeviceMotion_data.zip",
-                None,
+                "sha256:bc632abddbb1e92db31daa7b740710bc8f756f90febe385e6f1dc32ff8d92285",
             ),
         ),
     ),
@@ -129,27 +129,27 @@ DATASETS = {
             _bonn(
                 "Z",
                 "bb2c41b0-6c8b-4c9c-b7c0-62f4f87c9b48",
-                numbers="7116a68d4831f15593c4474f8a577802287027119bd398272d3c8e8b9da0c164",
+                "7116a68d4831f15593c4474f8a577802287027119bd398272d3c8e8b9da0c164",
             ),
             _bonn(
                 "O",
                 "ca3563e5-09bb-4373-84b3-c707e724432a",
-                numbers="2d3a31e01ee8e9991ba0412adb991a3bfcaf119bad60b89c0badd7c098361135",
+                "2d3a31e01ee8e9991ba0412adb991a3bfcaf119bad60b89c0badd7c098361135",
             ),
             _bonn(
                 "N",
                 "8b2c6173-2538-41ac-bff9-d569755ade66",
-                "46ed8a2ccb089f5c6a58d2fa8976b3407c877bc95241f4a4909067e50d91b08b",
+                "b53d7b6aa653a45954a366c41680bad9fc2c33577434299bdf96caa78e957ed6",
             ),
             _bonn(
                 "F",
                 "91342498-960f-410f-9df8-42f3c4da2b45",
-                "081b499ffeeefc660443a4615572543f635f7f8e96a6a754e31cc448f3a3a8ed",
+                "88f004e85909b4b66c84fbcec79a3a80dc0b0640af5e7fee4ec916ad01c4ba60",
             ),
             _bonn(
                 "S",
                 "500b0f1d-aa9b-49c2-abd8-0410acd4b86c",
-                "6d3880381b687529e2c0651e07368bb32fc1efc84cf69f52c0d6ffd85f86f92b",
+                "740cc19d49065a581c388dacbc0d5e9a9d00a0e0440880d1125c72c097959148",
             ),
         ),
     ),

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +14,7 @@ import numpy as np
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.choice import Choice, combine
 from physiostream.replay.files.paths import File, blaming, folder_of, list_zip, size_of
 from physiostream.replay.files.signal import Interval, Signal
 from physiostream.replay.recording import Recording
@@ -128,10 +129,16 @@ def _throughout(label: str) -> list[Interval]:
 def _motion(samples: Floats, choice: Choice) -> Signal:
     if choice.kind is not motion.KIND:
         raise UserError("it holds motion, not EEG: use --task activity or activity-imu")
-    picked = list(choice.pick(motion.AXES[: len(samples)]))
-    names = [motion.AXES[n] for n in picked]
-    units = choice.units(names, [motion.AXIS_UNITS[n] for n in picked])
-    return Signal.of(samples[picked], choice.rate or MOTION_HZ, choice.chunk_names(names), units)
+    return _signal(samples, motion.AXES, motion.AXIS_UNITS, MOTION_HZ, choice)
+
+
+def _signal(
+    rows: Floats, names: Sequence[str], units: Sequence[str], rate: float, choice: Choice
+) -> Signal:
+    leads = choice.leads(names[: len(rows)], units[: len(rows)])
+    picked, stated, _ = zip(*leads, strict=True)
+    described = choice.chunk_names(picked), choice.units(picked, stated)
+    return Signal.of(combine(leads, rows.__getitem__), choice.rate or rate, *described)
 
 
 def _hapt(file: File, choice: Choice) -> Signal:
@@ -156,8 +163,7 @@ def _hapt_truth(file: File, experiment: int) -> list[Interval]:
 def _bonn(file: File, choice: Choice) -> Signal:
     if choice.kind is not eeg.KIND:
         raise UserError("it holds EEG, not motion: use --task seizure-intracranial")
-    units = choice.units(["EEG"], ["uV"])
-    return Signal.of(_numbers(file, 1).T, choice.rate or BONN_HZ, ["EEG"], units)
+    return _signal(_numbers(file, 1).T, ["EEG"], ["uV"], BONN_HZ, replace(choice, channel=None))
 
 
 def _motionsense(file: File, choice: Choice) -> Signal:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -12,18 +12,21 @@ import numpy as np
 
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import load_task
-from physiostream.model.task import Task
-from physiostream.replay.files.choice import Choice
+from physiostream.model.task import Floats, Task
+from physiostream.replay.devices.partner import Joiner, is_partner
+from physiostream.replay.files.choice import Choice, Lead, combine
+from physiostream.replay.files.signal import Seconds
 from physiostream.replay.pacing import Sender, new_run
 from physiostream.stream.messages.chunk import Chunk, Layout
 from physiostream.stream.signals.clock import Placed, SampleClock
-from physiostream.stream.signals.kinds import kinds
+from physiostream.stream.signals.kinds import kinds, motion
 from physiostream.stream.windowing.routes import find_routes
 
 POLL_SECONDS = 0.05
 CONNECT_SECONDS = 2.0
 SILENCE_SECONDS = 3.0
 FOREIGN_CLOCK_SECONDS = 3600
+_OPENBCI_BOARDS = (4, 8, 16)
 
 _log = logging.getLogger(__name__)
 
@@ -43,6 +46,13 @@ class Wanted:
     def tasks_for(self, info: Any) -> list[Task]:
         """Return what to label an LSL stream for. A stream of another kind needs naming."""
         if self.name not in (None, info.name(), info.source_id()):
+            return []
+        # OpenBCI's program calls its spectra and band powers EEG too. Only their width differs.
+        if (
+            info.source_id().startswith("openbci")
+            and info.type().lower() == "eeg"
+            and info.channel_count() not in _OPENBCI_BOARDS
+        ):
             return []
         kind = next((k for k in kinds().values() if info.type().lower() in k.device_types), None)
         if kind is None:
@@ -72,7 +82,8 @@ class Device:
         self.stream, self.topic, self.uid = stream, tasks[0].topic, ""
         self._tasks, self._wanted, self._client = tasks, wanted, client
         self._lsl = load_pylsl()
-        self._inlet: Any = None
+        self._inlets: list[Any] = []
+        """The device's own, and its gyroscope's if that is apart."""
         self._layout: Layout | None = None
         self._shift: float | None = None
         self._heard = -SILENCE_SECONDS
@@ -83,26 +94,29 @@ class Device:
 
     @property
     def connected(self) -> bool:
-        return self._inlet is not None
+        return bool(self._inlets)
 
-    def connect(self, info: Any) -> None:
+    def connect(self, *infos: Any) -> None:
         """Try once. A stream that cannot be labelled raises `UserError`."""
-        lsl, self._heard = self._lsl, time.monotonic()
+        lsl, info, self._heard = self._lsl, infos[0], time.monotonic()
         if info.channel_format() == lsl.cf_string:
             raise UserError("it carries text, not samples")
-        inlet = lsl.StreamInlet(info, recover=False, processing_flags=lsl.proc_clocksync)
+        flags = lsl.proc_clocksync
+        inlets = [lsl.StreamInlet(each, recover=False, processing_flags=flags) for each in infos]
         try:
-            described = inlet.info(CONNECT_SECONDS)
-            layout, self._columns = self._describe(described)
-            inlet.time_correction(CONNECT_SECONDS)
-            inlet.open_stream(CONNECT_SECONDS)
+            layout, self._leads = self._describe(*(each.info(CONNECT_SECONDS) for each in inlets))
+            for inlet in inlets:
+                inlet.time_correction(CONNECT_SECONDS)
+                inlet.open_stream(CONNECT_SECONDS)
         except (lsl.util.TimeoutError, lsl.util.LostError):
             return
+        self._width = info.channel_count()
+        self._joiner = Joiner(self._width, layout.rate) if infos[1:] else None
         if layout != self._layout:
             self.close()
             self._layout, self._recording = layout, f"lsl.{new_run()}"
             self._clock = SampleClock(layout.rate, len(layout.channels))
-        self._inlet, self.uid, self._heard = inlet, info.uid(), time.monotonic()
+        self._inlets, self.uid, self._heard = inlets, info.uid(), time.monotonic()
         self._shift = None
         about = self.stream, layout.channels, layout.rate, " and ".join(layout.tasks)
         _log.info("Stream %r: bridging %s at %g Hz, for %s", *about)
@@ -110,20 +124,16 @@ class Device:
     def pump(self) -> None:
         """Send on whatever has arrived."""
         try:
-            while self._inlet:
-                rows, stamps = self._inlet.pull_chunk(0.0, 1024)
-                if not len(stamps):
-                    break
+            if self._joiner and self._inlets:
+                for rows, stamps in self._pull(self._inlets[1]):
+                    self._joiner.turn(rows, stamps)
+                self._take(np.zeros((0, self._width), np.float32), np.zeros(0))
+            for rows, stamps in self._pull(self._inlets[0]) if self._inlets else ():
                 self._heard = time.monotonic()
-                samples = np.asarray(rows, np.float32)[:, self._columns]
-                if self._shift is None:
-                    # Some programs stamp Unix time, and not LSL's clock.
-                    behind = self._lsl.local_clock() - stamps[-1]
-                    self._shift = behind if abs(behind) > FOREIGN_CLOCK_SECONDS else 0.0
-                self._send(self._clock.push(samples, np.asarray(stamps) + self._shift))
+                self._take(rows, stamps)
         except (self._lsl.util.TimeoutError, self._lsl.util.LostError):
             _log.warning("Stream %r: the device is gone; waiting for it to return", self.stream)
-            self._inlet, self._heard = None, -SILENCE_SECONDS
+            self._inlets, self._heard = [], -SILENCE_SECONDS
             self._send(self._clock.flush())
 
     def close(self) -> None:
@@ -131,7 +141,20 @@ class Device:
             self._send(self._clock.flush())
             last = Chunk(self._layout, b"", self._clock.next, self._recording, end=True)
             self._client.send(self.stream, last, topic=self.topic)
-        self._inlet = self._layout = None
+        self._inlets, self._layout = [], None
+
+    def _pull(self, inlet: Any) -> Iterator[tuple[Floats, Seconds]]:
+        while len((pulled := inlet.pull_chunk(0.0, 1024))[1]):
+            if self._shift is None:
+                # Some programs stamp Unix time, and not LSL's clock.
+                behind = self._lsl.local_clock() - pulled[1][-1]
+                self._shift = behind if abs(behind) > FOREIGN_CLOCK_SECONDS else 0.0
+            yield np.asarray(pulled[0], np.float32), np.asarray(pulled[1]) + self._shift
+
+    def _take(self, rows: Floats, stamps: Seconds) -> None:
+        if self._joiner:
+            rows, stamps = self._joiner.push(rows, stamps)
+        self._send(self._clock.push(combine(self._leads, rows.T.__getitem__).T, stamps))
 
     def _send(self, runs: Sequence[Placed]) -> None:
         assert self._layout
@@ -141,26 +164,32 @@ class Device:
             chunk = Chunk(self._layout, data, index, self._recording, moment + to_unix)
             self._client.send(self.stream, chunk, topic=self.topic)
 
-    def _describe(self, info: Any) -> tuple[Layout, list[int]]:
-        wanted, names, stated = self._wanted, [], []
-        entry = info.desc().child("channels").child("channel")
-        for number in range(1, info.channel_count() + 1):
-            names.append(entry.child_value("label") or entry.child_value("name") or str(number))
-            stated.append(entry.child_value("unit"))
-            entry = entry.next_sibling()
+    def _describe(self, info: Any, partner: Any = None) -> tuple[Layout, list[Lead]]:
+        wanted, (names, stated) = self._wanted, _channels(info)
+        if partner:
+            names, stated = names + list(motion.AXES[3:]), stated + _channels(partner)[1][:3]
         if not (rate := wanted.rate or info.nominal_srate()):
             raise UserError("it states no regular rate: give --rate in Hz")
-        channels: dict[int, tuple[str, str]] = {}
+        leads: dict[object, Lead] = {}
         for task in self._tasks:
             choice = Choice(task, wanted.channel, wanted.unit)
-            picked = choice.pick(names, stated)
-            own = [names[n] for n in picked]
-            units = choice.units(own, [stated[n] for n in picked])
-            channels |= zip(picked, zip(choice.chunk_names(own), units, strict=True), strict=True)
-        sent_names, sent_units = zip(*channels.values(), strict=True)
+            own, units, terms = zip(*choice.leads(names, stated), strict=True)
+            described = map(Lead, choice.chunk_names(own), choice.units(own, units), terms)
+            leads |= {each.terms: each for each in described}
+        sent_names, sent_units, _ = zip(*leads.values(), strict=True)
         layout = Layout(rate, sent_units, sent_names, tuple(task.name for task in self._tasks))
         find_routes({task.name: task for task in self._tasks}, "", layout)
-        return layout, list(channels)
+        return layout, list(leads.values())
+
+
+def _channels(info: Any) -> tuple[list[str], list[str]]:
+    """Return their names and units."""
+    names, stated, entry = [], [], info.desc().child("channels").child("channel")
+    for number in range(1, info.channel_count() + 1):
+        names.append(entry.child_value("label") or entry.child_value("name") or str(number))
+        stated.append(entry.child_value("unit"))
+        entry = entry.next_sibling()
+    return names, stated
 
 
 def bridge(client: Sender, wanted: Wanted, stop: threading.Event) -> None:
@@ -169,6 +198,7 @@ def bridge(client: Sender, wanted: Wanted, stop: threading.Event) -> None:
     resolver = lsl.ContinuousResolver(forget_after=SILENCE_SECONDS)
     devices: dict[tuple[str, str], Device] = {}
     seen: set[str] = set()
+    met: dict[str, float] = {}
     found, look_at = lsl.resolve_streams(1.0), time.monotonic()
     try:
         while not stop.wait(POLL_SECONDS):
@@ -177,6 +207,7 @@ def bridge(client: Sender, wanted: Wanted, stop: threading.Event) -> None:
                     [info for info in found if info.uid() not in seen],
                     devices,
                     seen,
+                    met,
                     wanted,
                     client,
                 )
@@ -193,6 +224,7 @@ def _adopt(
     found: Sequence[Any],
     devices: dict[tuple[str, str], Device],
     ignored: set[str],
+    met: dict[str, float],
     wanted: Wanted,
     client: Sender,
 ) -> None:
@@ -203,7 +235,16 @@ def _adopt(
         key = identity(info), tasks[0].topic
         rivals = {identity(other) for other, its in offers if its[0].topic == key[1]}
         rivals |= {name for name, topic in devices if topic == key[1]}
-        device = devices.get(key)
+        device, partners = devices.get(key), []
+        if any(info.channel_count() < len(task.channels) for task in tasks):
+            partners = [other for other in found if is_partner(info, other)][:1]
+            # A program may open its outlets one after the other.
+            if (
+                not partners
+                and time.monotonic() - met.setdefault(info.uid(), time.monotonic())
+                < SILENCE_SECONDS
+            ):
+                continue
         try:
             if device is None and wanted.stream and len(rivals) > 1:
                 raise UserError(
@@ -211,7 +252,7 @@ def _adopt(
                 )
             device = device or Device(wanted.stream or key[0], tasks, wanted, client)
             if device.silent and not (device.connected and device.uid == info.uid()):
-                device.connect(info)
+                device.connect(info, *partners)
             devices[key] = device
         except UserError as error:
             ignored.add(info.uid())

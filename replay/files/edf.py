@@ -4,10 +4,11 @@ from bisect import bisect_right
 from statistics import mode
 
 import numpy as np
+from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.choice import Choice, Lead, combine
 from physiostream.replay.files.edf_file import EdfFile
 from physiostream.replay.files.signal import Signal
 
@@ -15,12 +16,9 @@ _MAX_BLOCK_SAMPLES = 1 << 18
 
 
 def edf_signal(edf: EdfFile, choice: Choice) -> Signal:
-    picked, notes = _pick(edf, choice)
-    names = [edf.labels[n] for n in picked]
-    units = choice.units(names, [edf.units[n] for n in picked])
-    per_record = edf.samples_per_record[picked[0]]
-    if any(edf.samples_per_record[n] != per_record for n in picked):
-        raise UserError(f"channels {names} differ in rate: name others with --channel")
+    """Return it with the file's names and units, at the rate of its fastest channel."""
+    leads, notes = _leads(edf, choice)
+    per_record = max(edf.samples_per_record[n] for lead in leads for n, _ in lead.terms)
     if not edf.record_seconds > 0:
         raise UserError("the header gives its records no duration, so the rate is unknown")
     own_rate = round(per_record / edf.record_seconds, 9)
@@ -37,27 +35,35 @@ def edf_signal(edf: EdfFile, choice: Choice) -> Signal:
         record, skip = divmod(start - starts[run], per_record)
         record += first_records[run]
         end = record - (start - stop - skip) // per_record
-        rows = [edf.samples(n, record, end)[skip : skip + stop - start] for n in picked]
-        return np.array(rows, np.float32)
+
+        def row(n: int) -> NDArray[np.float64]:
+            if (own := edf.samples_per_record[n]) == per_record:
+                return edf.samples(n, record, end)[skip : skip + stop - start]
+            values = edf.samples(n, record, min(end + 1, records))
+            moments = np.arange(skip, skip + stop - start) * own / per_record
+            return np.interp(moments, np.arange(len(values)), values)
+
+        return combine(leads, row)
 
     if len(runs) > 1:
         missing = (runs[-1][1] - records * per_record) / own_rate
         notes.append(f"the recording was paused {len(runs) - 1} time(s), for {missing:g} s in all")
     return Signal(
-        choice.rate or own_rate,
-        choice.chunk_names(names),
-        units,
+        own_rate,
+        tuple(lead.name for lead in leads),
+        tuple(lead.unit for lead in leads),
         runs,
         read,
         edf.time,
         edf.clock,
-        surrogate="surrogate" in edf.transducers[picked[0]].lower(),
+        surrogate="surrogate" in edf.transducers[leads[0].terms[0][0]].lower(),
         notes=(*notes, *_losses(edf, records)),
-        block=min(_MAX_BLOCK_SAMPLES // len(picked), edf.block_records * per_record),
+        block=min(_MAX_BLOCK_SAMPLES // len(leads), edf.block_records * per_record),
+        marks=edf.annotations,
     )
 
 
-def _pick(edf: EdfFile, choice: Choice) -> tuple[list[int], list[str]]:
+def _leads(edf: EdfFile, choice: Choice) -> tuple[list[Lead], list[str]]:
     signals = [
         n
         for n, label in enumerate(edf.labels)
@@ -67,21 +73,31 @@ def _pick(edf: EdfFile, choice: Choice) -> tuple[list[int], list[str]]:
     if not signals:
         raise UserError("it holds annotations and no signal: name the recording's own file")
     names, units = [edf.labels[n] for n in signals], [edf.units[n] for n in signals]
-    picked = [signals[n] for n in choice.pick(names, units)]
-    if choice.task.every_channel and choice.channel is None:
-        usable = [n for n in picked if edf.is_calibrated(n)] or picked
-        usual = mode(edf.samples_per_record[n] for n in usable)
-        picked = [n for n in usable if edf.samples_per_record[n] == usual]
+    leads = [
+        lead._replace(terms=tuple((signals[at], factor) for at, factor in lead.terms))
+        for lead in choice.leads(names, units)
+    ]
+    counts, least = edf.samples_per_record, choice.task.min_rate * edf.record_seconds
+    if unasked := choice.task.every_channel and choice.channel is None:
+        usable = {n: each for each in leads if edf.is_calibrated(n := each.terms[0][0])}
+        usual = mode(counts[n] for n in usable or signals)
+        # At another rate, only a channel that is named after its place is the same kind of signal.
+        alike = (n for n in usable if counts[n] >= least and choice.kind.is_place(edf.labels[n]))
+        kept = {*alike, *(n for n in usable if counts[n] == usual)}
+        leads = [usable[n] for n in sorted(kept)] or leads
+    picked = [n for lead in leads for n, _ in lead.terms]
     for n in picked:
         if not edf.is_calibrated(n):
             raise UserError(
                 f"channel {edf.labels[n]!r} has no usable range in the header, so its scale is "
                 "unknown: name another with --channel"
             )
-    chosen = ", ".join(repr(edf.labels[n]) for n in picked)
-    if choice.task.every_channel and choice.channel is None:
+        if counts[n] < least and counts[n] < max(counts[each] for each in picked):
+            raise UserError(f"channel {edf.labels[n]!r} has under {choice.task.min_rate:g} Hz")
+    chosen = ", ".join(repr(lead.name) for lead in leads)
+    if unasked:
         chosen = "all but " + ", ".join(repr(edf.labels[n]) for n in signals if n not in picked)
-    return picked, [f"using {chosen} of {len(signals)} channels"] * (len(signals) > len(picked))
+    return leads, [f"using {chosen} of {len(signals)} channels"] * (len(signals) > len(leads))
 
 
 def _runs(edf: EdfFile, records: int, per_record: int, rate: float) -> tuple[list[int], list[int]]:

@@ -47,6 +47,8 @@ class EdfFile:
         self._unpacked = 0, b""
         try:
             self._read_header()
+        except UserError:
+            raise
         except ValueError:
             raise UserError("this is not an EDF or BDF file, or its header is damaged") from None
 
@@ -69,15 +71,15 @@ class EdfFile:
         self.labels = [_text(value) for value in columns[0]]
         self.transducers = [_text(value) for value in columns[1]]
         self.units = [_text(value) for value in columns[2]]
-        self.samples_per_record = [int(value) for value in columns[8]]
-        self.record_seconds = float(head[244:252].replace(b",", b"."))
-        self.stated_records = int(head[236:244])
+        self.samples_per_record = [int(_count(each, "samples a record")) for each in columns[8]]
+        self.record_seconds = _count(head[244:252], "record duration", whole=False)
+        self.stated_records = int(_count(head[236:244], "number of records", least=-1))
         self.discontinuous = head[195:197] == b"+D"
         self.recording_field = _text(head[88:168])
         self.date_withheld = head[88:99] == b"Startdate X" or head[168:176] == b"01.01.85"
         widths = (samples * (3 if self.is_bdf else 2) for samples in self.samples_per_record)
         self._edges = list(accumulate(widths, initial=0))
-        if min(self.samples_per_record) < 0 or not self._edges[-1] or self.record_seconds < 0:
+        if not self._edges[-1]:
             raise ValueError
         self._data_at = 256 * (count + 1)
         self.records, self.spare_bytes = divmod(size_of(self.file) - self._data_at, self._edges[-1])
@@ -194,6 +196,14 @@ class EdfFile:
         return self.file.open("rb")
 
 
+def _count(field: bytes, name: str, *, whole: bool = True, least: int = 0) -> float:
+    with contextlib.suppress(ValueError):
+        value = float(field.replace(b",", b"."))
+        if least <= value < 1e8 and (value.is_integer() or not whole):
+            return value
+    raise UserError(f"its header is damaged: the {name} is {_text(field)!r}")
+
+
 def _text(field: bytes) -> str:
-    # Micro is 0xB5 in Latin-1, and 0xC2 0xB5 or 0xCE 0xBC in UTF-8.
-    return re.sub(rb"\xc2?\xb5|\xce\xbc", b"u", field).decode(errors="replace").strip()
+    # Micro is 0xB5 in Latin-1, 0xC2 0xB5 or 0xCE 0xBC in UTF-8, and 0x83 0xCA in Shift JIS.
+    return re.sub(rb"\xc2?\xb5|\xce\xbc|\x83\xca", b"u", field).decode(errors="replace").strip()

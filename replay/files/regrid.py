@@ -1,8 +1,12 @@
-"""Put time-stamped rows on an even grid. Pauses become gaps."""
+"""Put time-stamped rows on an even grid, a block at a time. Pauses become gaps.
+
+A phone samples unevenly, so its stamps are true and its rows are interpolated. An amplifier samples
+evenly, so its rows are never changed: its stamps only tell where some are missing.
+"""
 
 from bisect import bisect_right
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Iterable, Iterator
+from itertools import chain, pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -10,118 +14,145 @@ from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
-from physiostream.stream.signals.clock import interpolate, longest_step
+from physiostream.replay.files.choice import Choice
+from physiostream.replay.files.signal import Seconds, Signal
+from physiostream.replay.files.spacing import (
+    LONGEST_PACKET_SECONDS,
+    counted_spacing,
+    exact_step,
+    spread_packets,
+    uneven_spacing,
+)
+from physiostream.replay.files.spill import Spill
+from physiostream.stream.messages.chunk import MAX_SECONDS
+from physiostream.stream.signals.clock import SampleClock, interpolate, longest_step
 
-Seconds: TypeAlias = NDArray[np.float64]
+BLOCK_ROWS = 1 << 18
+Block: TypeAlias = tuple[Seconds, Floats]
+"""Times, and their (channels, n) samples."""
+_Pieces: TypeAlias = Iterator[tuple[int, Floats]]
+"""Samples, each with the index of the first."""
 
-_LONGEST_PACKET_SECONDS = 1.5
-
-
-@dataclass(frozen=True)
-class Regridded:
-    rate: float
-    start: float
-    """The time of sample 0."""
-    runs: tuple[tuple[int, int], ...]
-    parts: list[Floats]
-    interpolated: bool
-
-    def read(self, start: int, stop: int) -> Floats:
-        run = bisect_right(self.runs, start, key=lambda each: each[0]) - 1
-        return self.parts[run][:, start - self.runs[run][0] : stop - self.runs[run][0]]
+# Where a sensor with an exact clock has lost this share of nearby rows, they stay missing.
+_MOST_INVENTED, _NEARBY_ROWS = 0.1, 101
 
 
-def regrid(times: Seconds, samples: Floats, *, jitter: float, prefer: float) -> Regridded:
-    """Regrid (channels, n) samples. Times within `jitter` seconds of even leave them untouched.
-
-    Others are interpolated, at the `prefer` rate if their own is near it.
-    """
-    times, samples = _in_order(times, samples)
-    times = _spread_packets(times)
-    if not (fresh := np.diff(times, prepend=-np.inf) > 0).all():
-        times, samples = times[fresh], samples[:, fresh]
+def regrid(blocks: Iterable[Block], choice: Choice, stated: float | None) -> tuple[Signal, float]:
+    """Return a signal with no names yet, and the time of its sample 0."""
+    kind, notes, rest = choice.kind, [], _checked(blocks)
+    rest = map(_in_order, rest) if kind.uneven else rest
+    times, samples = first = next(rest)
     steps = np.diff(times)
-    usual = float(np.median(steps))
-    pauses = steps > longest_step(usual, jitter)
-    edges = [0, *(np.flatnonzero(pauses) + 1).tolist(), len(times)]
-    even_rate = _even_rate(
-        times, edges, 1 / steps[~pauses].mean(), max(jitter, 0.02 * usual), prefer
-    )
-    ordinary = steps[(steps >= 0.4 * usual) & (steps <= 1.6 * usual)]
-    rate = even_rate or _round_rate(1 / ordinary.mean(), prefer)
-    runs: list[tuple[int, int]] = []
-    parts = []
-    for first, stop in pairwise(edges):
-        moments, part = (times[first:stop] - times[0]) * rate, samples[:, first:stop]
-        index = max(round(moments[0]), runs[-1][1] if runs else 0)
-        if not even_rate:
-            part = interpolate(index, round(moments[-1]) + 1, moments, part)
-        if part.shape[1]:
-            runs.append((index, index + part.shape[1]))
-            parts.append(part)
-    return Regridded(rate, float(times[0]), tuple(runs), parts, not even_rate)
-
-
-def _in_order(times: Seconds, samples: Floats) -> tuple[Seconds, Floats]:
-    steps = np.diff(times)
-    if not _short(np.abs(steps)).any():
-        step = np.abs(steps).max()
-        raise UserError(f"its times move in steps of {step:g} s, too coarse to use: give --rate")
-    if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0):
-        times, samples, steps = times[::-1], samples[:, ::-1], -steps[::-1]
-    if steps.min() >= 0:
-        return times, samples
-    if steps.min() < -_LONGEST_PACKET_SECONDS:
+    if not steps[(steps > 0) & (steps <= LONGEST_PACKET_SECONDS)].any():
+        coarse = f"steps of {steps.max(initial=0):g} s"
         raise UserError(
-            f"time runs back {-steps.min():g} s after data row {steps.argmin() + 1}: sort the rows "
-            "by time, split the file there, or give --rate to take the rows as evenly spaced"
+            f"its times move in {coarse}, too coarse to use: give --rate, or --time-unit"
         )
-    order = np.argsort(times, kind="stable")
-    return times[order], samples[:, order]
+    blocks, jitter = chain([first], rest), kind.stamp_jitter_s
+    if kind.uneven:
+        exact = exact_step(times, jitter)
+        step = exact or uneven_spacing(times, choice.task.rate, rounded=not choice.rate)
+        pieces = _interpolated(blocks, step, jitter, exact=bool(exact))
+        notes += [f"uneven times were put on an even grid of {1 / step:g} Hz"] * (not exact)
+    else:
+        step, exact_rows = counted_spacing(times, samples, choice.rate or stated)
+        pieces = _placed(blocks, step, jitter) if exact_rows else _counted(blocks, step)
+    if choice.rate and abs(choice.rate * step - 1) > 1e-4:
+        notes.append(f"its times show {1 / step:.6g} Hz, and it is read at --rate {choice.rate:g}")
+    spill, runs, firsts = Spill(np.float32), list[tuple[int, int]](), []
+    for index, part in pieces:
+        if not (runs and runs[-1][1] == index):
+            runs.append((index, index))
+            firsts.append(spill.length)
+        runs[-1] = runs[-1][0], index + part.shape[1]
+        spill.append(part)
+
+    def read(start: int, stop: int) -> Floats:
+        run = bisect_right(runs, start, key=lambda each: each[0]) - 1
+        row = firsts[run] + start - runs[run][0]
+        return spill.read(row, row + stop - start)
+
+    notes += [f"{len(runs) - 1} pause(s) became gaps"] * (len(runs) > 1)
+    return Signal(round(1 / step, 6), (), (), tuple(runs), read, notes=tuple(notes)), times[0]
 
 
-def _short(steps: Seconds) -> Seconds:
-    return steps[steps <= _LONGEST_PACKET_SECONDS]
+def _checked(blocks: Iterable[Block]) -> Iterator[Block]:
+    rows, first, last = 0, 0.0, 0.0
+    for times, samples in blocks:
+        first, last = (first, last) if rows else (times[0], times[0])
+        if (steps := np.diff(times, prepend=last)).min() < -LONGEST_PACKET_SECONDS:
+            raise UserError(
+                f"time runs back {-steps.min():g} s after data row {rows + steps.argmin()}: sort "
+                "the rows by time, split the file there, or give --rate to take them as even"
+            )
+        if (far := times - first > MAX_SECONDS).any():
+            row = rows + far.argmax() + 1
+            raise UserError(f"data row {row} is stamped years after the first: mend or remove it")
+        rows, last = rows + len(times), times[-1]
+        yield times, samples
 
 
-def _spread_packets(times: Seconds) -> Seconds:
-    """Space out rows that share a stamp, as with whole seconds or a radio's packets."""
-    steps = np.diff(times)
-    mean = _short(steps).mean()
-    if np.median(steps) > mean / 4:
-        return times
-    firsts = np.flatnonzero(np.diff(times, prepend=-np.inf) > mean / 2)
-    counts = np.diff(firsts, append=len(times))
-    spacing = np.diff(times[firsts]) / counts[:-1]
-    usual = np.median(spacing[1:] if len(spacing) > 1 else spacing)
-    whole = np.append(spacing < 1.5 * usual, False)
-    spacing = np.where(whole, np.append(spacing, 0), usual)
-    starts = times[firsts]
-    if not whole[0] or counts[0] < np.median(counts):
-        # The recording began part of the way through its first stamp.
-        spacing[0] = usual
-        starts[0] += max(0, np.median(counts) - counts[0]) * usual
-    within = np.arange(len(times)) - np.repeat(firsts, counts)
-    return np.asarray(np.repeat(starts, counts) + within * np.repeat(spacing, counts))
+def _in_order(block: Block) -> Block:
+    times, samples = block
+    if (np.diff(times) < 0).any():
+        order = np.argsort(times, kind="stable")
+        times, samples = times[order], samples[:, order]
+    return spread_packets(times), samples
 
 
-def _even_rate(
-    times: Seconds, edges: list[int], rate: float, jitter: float, prefer: float
-) -> float | None:
-    """Return the roundest rate that fits as well as the measured one, if the rows are even."""
-    firsts = np.repeat(edges[:-1], np.diff(edges))
-    rows, elapsed = np.arange(len(times)) - firsts, times - times[firsts]
+def _interpolated(blocks: Iterable[Block], step: float, jitter: float, *, exact: bool) -> _Pieces:
+    index, origin, held = 0, np.nan, None
+    for times, samples in blocks:
+        if held:
+            times, samples = np.append(held[0], times), np.hstack([held[1], samples])
+        if not (fresh := np.diff(np.maximum.accumulate(times), prepend=-np.inf) > 0).all():
+            times, samples = times[fresh], samples[:, fresh]
+        origin, held = origin if held else times[0], (times[-1:], samples[:, -1:])
+        moments = (times - origin) / step
+        if exact:
+            # A stamp that is only rounded leaves its sample as it is.
+            near = np.abs(moments - moments.round()) <= min(jitter / step, 0.25)
+            moments = np.where(near, moments.round(), moments)
+        for rows in _runs(np.diff(times) > longest_step(step, jitter)):
+            own = moments[rows]
+            first, stop = max(index, round(own[0])), int(own[-1]) + 1
+            if first < stop:
+                part, index = interpolate(first, stop, own, samples[:, rows]), stop
+                if exact and stop - first > len(own):
+                    invented = ~np.isin(np.arange(first, stop), own.round())
+                    nearby = np.convolve(invented, np.ones(_NEARBY_ROWS))[_NEARBY_ROWS // 2 :]
+                    part[:, invented & (nearby[: stop - first] > _MOST_INVENTED * _NEARBY_ROWS)] = (
+                        np.nan
+                    )
+                yield first, part
 
-    def misfit(candidate: float) -> float:
-        return float(np.abs(elapsed - rows / candidate).max())
 
-    allowed = min(jitter, 2 * misfit(rate) + 1e-6)
-    rounded = (round(float(rate), digits) for digits in range(7))
-    near = (each for each in dict.fromkeys((prefer, *rounded)) if abs(each / rate - 1) < 0.01)
-    return next((each for each in near if misfit(each) <= allowed), None)
+def _placed(blocks: Iterable[Block], step: float, jitter: float) -> _Pieces:
+    """Each stamp is true to a fraction of a sample."""
+    index, last = -1, None
+    for times, samples in map(_in_order, blocks):
+        steps = np.diff(times, prepend=times[0] - step if last is None else last)
+        # A row that is written twice is one sample.
+        new = (steps > 0) | np.diff(samples, prepend=np.nan).any(0)
+        steps, samples = steps[new], samples[:, new]
+        places = index + np.maximum(1, np.round(steps / step)).astype(np.int64).cumsum()
+        for rows in _runs(steps[1:] > longest_step(step, jitter)):
+            own = places[rows] - places[rows][0]
+            part = np.full((len(samples), own[-1] + 1), np.nan, np.float32)
+            part[:, own] = samples[:, rows]
+            yield int(places[rows][0]), part
+        index, last = int(places[-1]), times[-1]
 
 
-def _round_rate(rate: float, prefer: float) -> float:
-    if abs(prefer / rate - 1) < 0.02:
-        return prefer
-    return float(round(rate) if abs(round(rate) / rate - 1) < 0.01 else round(rate, 2))
+def _counted(blocks: Iterable[Block], step: float) -> _Pieces:
+    """The stamps tell when rows arrived, which may be in bursts."""
+    clock = None
+    for times, samples in blocks:
+        clock = clock or SampleClock(1 / step, len(samples))
+        yield from ((each.first, each.samples.T) for each in clock.push(samples.T, times))
+    yield from ((each.first, each.samples.T) for each in (clock.flush() if clock else ()))
+
+
+def _runs(pauses: NDArray[np.bool_]) -> Iterator[slice]:
+    edges = [0, *(np.flatnonzero(pauses) + 1).tolist(), len(pauses) + 1]
+    return (slice(*each) for each in pairwise(edges))

@@ -1,101 +1,127 @@
-"""The samples and times in a text table's rows."""
+"""The samples and times in a text table's rows, read a few megabytes at a time."""
 
 import re
-from pathlib import Path
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Floats
+from physiostream.replay.files.choice import combine
 from physiostream.replay.files.columns import Columns
 from physiostream.replay.files.paths import File
-from physiostream.replay.files.table import MISSING, Shape
-from physiostream.replay.files.timestamps import Times, numeric_times, text_times
+from physiostream.replay.files.spill import Spill
+from physiostream.replay.files.table import GROUPS, MISSING, Shape
+from physiostream.replay.files.timestamps import TimeColumn
 
-_Kinds = dict[str, type[pl.DataType]]
+PART_BYTES = 1 << 23
 
 
-def read_rows(
-    file: File, shape: Shape, columns: Columns, min_rate: float, newlines: bool
-) -> tuple[Floats, Times | None]:
-    """Return (channels, n) samples and their times. `newlines` is false if only CR ends lines."""
-    kinds: _Kinds = {str(n): pl.Float32 for parts in columns.signals for n in parts}
-    stamps = []
-    if columns.time_is_text:
-        parts = [_trimmed(str(n)) for n in columns.time]
-        stamps = [pl.concat_str(parts, separator=" ").alias("time")]
-    else:
-        kinds |= {str(n): pl.Float64 for n in columns.time}
-    table = _parse(_scan(file, shape, newlines), kinds, stamps)
-    samples = np.array([sum(table[str(n)].to_numpy() for n in parts) for parts in columns.signals])
-    has_samples = np.isfinite(samples).any(0)
-    if not has_samples.any():
-        raise UserError("its columns hold no numbers")
-    last = len(has_samples) - int(has_samples[::-1].argmax())
+@dataclass(frozen=True)
+class Rows:
+    samples: Spill
+    length: int
+    times: Spill
+    """Empty without a column of times. Otherwise `reading` is the one of its rows to take."""
+    column: TimeColumn | None
+    reading: int
+
+
+def read_rows(file: File, shape: Shape, columns: Columns, min_rate: float) -> Rows:
+    samples, times, column = Spill(np.float32), Spill(np.float64), None
     # Text after the last sample is a footer. Before it, a word could hide a lost sample.
-    if len(rows := table["wrong"].head(last - 1).is_not_null().arg_true()):
-        line, value = shape.skip + rows[0] + 1, table["wrong"][rows[0]][:40]
-        raise UserError(f"line {line}: {value!r} is not a number: mend or remove it")
-    if not columns.time:
+    faults: dict[int | None, tuple[int, str]] = {}
+    line, last, length = shape.skip + 1, 0, 0
+    for part in _parts(file, shape):
+        table = _parse(part, shape, columns)
+        values = combine(columns.leads, lambda n: table[str(n)].to_numpy())  # noqa: B023
+        filled = np.asarray(np.isfinite(values).any(0))
+        for at in table["wrong"].is_not_null().arg_true().head(1):
+            faults.setdefault(None, (line + at, f": {table['wrong'][at][:40]!r} is not a number"))
         # With no times, an empty cell holds a sample's place. A blank line does not.
-        return samples[:, :last][:, ~table["blank"].to_numpy()[:last]], None
-    if columns.time_is_text:
-        times = text_times(table["time"])
-    else:
-        times = numeric_times(table[str(columns.time[0])].to_numpy(), columns.time_unit, min_rate)
-    untimed = has_samples & ~np.isfinite(times.seconds)
-    keep = has_samples & ~untimed
-    if untimed[: last - 1].any() or not keep.any():
-        line = shape.skip + int(untimed.argmax()) + 1
-        raise UserError(f"line {line} has samples and no time that can be read: mend or remove it")
-    if keep.all():
-        return samples, times
-    return samples[:, keep], Times(times.seconds[keep], times.unix, times.of_day)
+        keep = filled if columns.time else ~table["blank"].to_numpy()
+        if columns.time and filled.any():
+            column = column or TimeColumn(table["time"].filter(filled), columns.time_unit, min_rate)
+            seconds = column.read(table["time"])
+            for reading, at in enumerate((untimed := filled & ~np.isfinite(seconds)).argmax(1)):
+                if untimed[reading, at]:
+                    faults.setdefault(reading, (line + at, " has samples and no time to be read"))
+            times.append(seconds[:, keep])
+        if filled.any():
+            last = line + int(np.flatnonzero(filled)[-1])
+            length = samples.length + int(keep[: last - line + 1].sum())
+        samples.append(values[:, keep])
+        line += len(table)
+    reading = column.settle() if column else 0
+    for at, fault in sorted(faults[each] for each in (None, reading) if each in faults):
+        if at < last:
+            raise UserError(f"line {at}{fault}: mend or remove it")
+    # A last line may be cut short.
+    if (length := length - (reading in faults)) < 1:
+        raise UserError("its columns hold no numbers")
+    return Rows(samples, length, times, column, reading)
 
 
-def _scan(file: File, shape: Shape, newlines: bool) -> pl.LazyFrame:
-    source = file if isinstance(file, Path) and shape.separator != " " else file.read_bytes()
-    if shape.separator == " " and isinstance(source, bytes):
-        source = re.sub(rb"(?m)^[ \t]+|(?<=[ \t])[ \t]+", b"", source).replace(b"\t", b" ")
-    return pl.scan_csv(
-        source,
+def _parts(file: File, shape: Shape) -> Iterator[bytes]:
+    """Yield whole lines, from the first row of data."""
+    rest, skip = b"", shape.skip
+    with file.open("rb") as handle:
+        while data := rest + (more := handle.read(PART_BYTES)):
+            if not (end := data.rfind(shape.newline) + 1 if more else len(data)) and rest:
+                raise UserError("this is not a table with one row a line")
+            if end:
+                yield data[:end].split(shape.newline, skip)[-1]
+            rest, skip = data[end:], skip * (not end)
+
+
+def _parse(part: bytes, shape: Shape, columns: Columns) -> pl.DataFrame:
+    """Return the numbers, the `time`, each row's first `wrong` cell, and whether it is `blank`."""
+    if shape.separator == " ":
+        part = re.sub(rb"(?m)^[ \t]+|(?<=[ \t])[ \t]+", b"", part).replace(b"\t", b" ")
+    scan = pl.scan_csv(
+        part,
         has_header=False,
         separator=shape.separator,
-        skip_lines=shape.skip,
         schema={str(n): pl.String for n in range(len(shape.rows[0]))},
-        eol_char="\n" if newlines else "\r",
+        eol_char=shape.newline.decode(),
         encoding="utf8-lossy",
         truncate_ragged_lines=True,
         extra_columns="ignore",
         missing_columns="insert",
-        glob=False,
+        raise_if_empty=False,
     )
-
-
-def _parse(scan: pl.LazyFrame, kinds: _Kinds, stamps: list[pl.Expr]) -> pl.DataFrame:
-    """Return the numbers, each row's first cell that is `wrong`, and whether the row is `blank`."""
+    wanted = {str(n): (n, pl.Float32()) for lead in columns.leads for n, _ in lead.terms}
+    numbers: dict[str, tuple[int, pl.DataType]] = {**wanted}
+    stamps = {}
+    if columns.form == "text":
+        stamps["time"] = pl.concat_str(map(_trimmed, columns.time), separator=" ")
+    elif columns.time:
+        numbers["time"] = columns.time[0], pl.Float64()
     # Most files are clean, and tidying every cell takes longer than parsing it.
-    plain = scan.select(*(pl.col(n).cast(kind, strict=False) for n, kind in kinds.items()), *stamps)
-    for frame in (plain.head(100), plain):
-        table = _collect(frame)
-        if any(table[name].has_nulls() for name in kinds):
+    cast = {name: pl.col(str(n)).cast(kind, strict=False) for name, (n, kind) in numbers.items()}
+    for frame in (scan.head(100), scan):
+        table = _collect(frame.select(**cast, **stamps))
+        if any(table[name].has_nulls() for name in numbers):
             break
     else:
         return table.with_columns(wrong=pl.lit(None, pl.String), blank=False)
-    spellings = {",": ".", "\N{MINUS SIGN}": "-"}
-    numbers = {
-        name: _trimmed(name).str.replace_many(spellings).cast(kind, strict=False)
-        for name, kind in kinds.items()
-    }
-    wrong = [pl.when(number.is_null()).then(_trimmed(name)) for name, number in numbers.items()]
-    wrong = [pl.when(~cell.str.to_lowercase().is_in(MISSING)).then(cell) for cell in wrong]
+    wrong = []
+    for name, (n, kind) in numbers.items():
+        cell = _trimmed(n)
+        plain = cell.str.replace_many({",": ".", "\N{MINUS SIGN}": "-"}).cast(kind, strict=False)
+        grouped = pl.when(cell.str.contains(f"^{GROUPS}$")).then(cell)
+        digits = grouped.str.replace(r"[.,](\d*)$", "d$1").str.replace_all(r"[^-\dd]", "")
+        cast[name] = pl.coalesce(plain, digits.str.replace("d", ".").cast(kind, strict=False))
+        wrong.append(
+            pl.when(cast[name].is_null() & ~cell.str.to_lowercase().is_in(MISSING)).then(cell)
+        )
     blank = pl.all_horizontal(pl.all().str.strip_chars().fill_null("") == "")
-    return _collect(scan.select(*numbers.values(), *stamps, wrong=pl.coalesce(wrong), blank=blank))
+    return _collect(scan.select(**cast, **stamps, wrong=pl.coalesce(wrong), blank=blank))
 
 
-def _trimmed(name: str) -> pl.Expr:
-    return pl.col(name).str.strip_chars(' \t\r"\xa0')
+def _trimmed(column: int) -> pl.Expr:
+    return pl.col(str(column)).str.strip_chars(' \t\r"\xa0')
 
 
 def _collect(frame: pl.LazyFrame) -> pl.DataFrame:

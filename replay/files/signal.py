@@ -1,15 +1,17 @@
 """What reading a file gives: its samples, and any intervals that it marks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from datetime import tzinfo
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, tzinfo
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from physiostream.model.task import Floats
 
 DAY_SECONDS = 86_400
+Seconds: TypeAlias = NDArray[np.float64]
 
 
 class Interval(NamedTuple):
@@ -22,6 +24,12 @@ class Interval(NamedTuple):
 
 Zone: TypeAlias = Literal["wall"] | tzinfo | None
 """What a file says of its zone. `wall` is a clock with none, and None is Unix time."""
+
+
+def utc_offset(zone: Zone, moment: float) -> float:
+    if zone is None or isinstance(zone, str):
+        return 0
+    return (datetime.fromtimestamp(moment, zone).utcoffset() or timedelta()).total_seconds()
 
 
 @dataclass(frozen=True)
@@ -38,13 +46,15 @@ class Signal:
     time: float | None = None
     """Unix seconds of sample 0. A clock with no zone is taken as UTC."""
     clock: float | None = None
-    """Its seconds after midnight, which a file may give though it withholds the date."""
+    """Its seconds after local midnight, which a file may give though it withholds the date."""
     surrogate: bool = False
     notes: tuple[str, ...] = ()
     """What a user should know: which channel was chosen, and what was lost."""
     block: int = 1 << 16
     """How many samples are worth reading at once."""
     zone: Zone = "wall"
+    marks: Callable[[], list[Interval]] = list
+    """Returns the file's own annotations."""
 
     @classmethod
     def of(
@@ -58,6 +68,10 @@ class Signal:
         """Wrap (channels, n) samples that are already in memory."""
         runs = ((0, samples.shape[1]),)
         return cls(rate, tuple(channels), tuple(units), runs, lambda a, b: samples[:, a:b], time)
+
+    def starting(self, time: float, zone: Zone) -> "Signal":
+        clock = (time + utc_offset(zone, time)) % DAY_SECONDS
+        return replace(self, time=time, clock=clock, zone=zone)
 
     @property
     def length(self) -> int:

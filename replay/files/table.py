@@ -9,14 +9,32 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from physiostream.model.errors import UserError
+from physiostream.replay.files.paths import File
 from physiostream.stream.signals.units import canonical_unit
 
 MISSING = ("", "nan", "na", "n/a", "#n/a", "null", "none", "-")
-NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
+GROUPS = r"-?\d{1,3}(?:(?:[, '\xa0]\d{3})+\.|(?:[. '\xa0]\d{3})+,)\d+"
+"""Thousands that a fraction follows, as in `1,200.0`."""
+NUMBER = re.compile(
+    rf"[-+\N{{MINUS SIGN}}]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|{GROUPS}", re.ASCII
+)
 MOMENT = re.compile(
     r"(?=.*\d[-/.:]\w+[-/.:]\d|\d+:\d\d)\d[-+\d/.:, TZ_]*(?i:[a-z]{3}[-+\d/.:, ]*)?(?i:[ap]m|utc)?"
 )
+TIME_UNITS = {
+    spelling: size
+    for size, spellings in {
+        1.0: "s sec secs second seconds",
+        1e-3: "ms msec millis millisecond milliseconds",
+        1e-6: "us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s micros microsecond microseconds",
+        1e-9: "ns nanos nanosecond nanoseconds",
+        60.0: "min mins minute minutes",
+    }.items()
+    for spelling in spellings.split()
+}
 
+_SIGNS = str.maketrans(",\N{MINUS SIGN}", ".-")
+_HEAD_BYTES, _HEAD_LINES = 1 << 18, 400
 _BRACKETS = re.compile(r"(.*?)\s*[(\[](?:in\s+)?([^)\]]*)[)\]]\s*")
 
 
@@ -30,12 +48,17 @@ class Shape:
     unit_row: list[str] | None
     rows: list[list[str]]
     """The first rows of data, all of one width."""
+    text: str
+    """The first lines, with their cells joined by tabs."""
+    newline: bytes
 
 
 def decode(data: bytes) -> list[str]:
     """Return the lines of UTF-8 text."""
     if b"\0" in data[:1024]:
-        raise UserError("this is not EDF, BDF or UTF-8 text: save a table as CSV in UTF-8")
+        raise UserError(
+            "this is neither a known format nor UTF-8 text: save a table as CSV in UTF-8"
+        )
     return re.split(r"\r*\n|\r", data.decode("utf-8-sig", "replace"))
 
 
@@ -69,6 +92,11 @@ def is_value(cell: str) -> bool:
     return bool(NUMBER.fullmatch(cell) or MOMENT.fullmatch(cell))
 
 
+def number(cell: str) -> float:
+    """Return the value of a cell that `NUMBER` matches."""
+    return float(re.sub(r"[., '\xa0](?=.*[.,])", "", cell).translate(_SIGNS))
+
+
 def name_and_unit(heading: str) -> tuple[str, str]:
     """Split `Acceleration x (m/s^2)`. With no brackets, the unit is ""."""
     match = _BRACKETS.fullmatch(unicodedata.normalize("NFKC", heading))
@@ -83,20 +111,24 @@ def check_grouping(column: Sequence[str]) -> None:
         raise UserError(f"{marked[0]!r} could be thousands or a fraction: save it without grouping")
 
 
-def find_shape(lines: Sequence[str]) -> Shape:
+def read_shape(file: File) -> Shape:
     """Find the table of numbers in a file's first lines, below any titles and comments."""
+    with file.open("rb") as handle:
+        head = handle.read(_HEAD_BYTES)
+    lines = decode(head)[: -1 if len(head) == _HEAD_BYTES else None][:_HEAD_LINES]
     separator = find_separator(lines)
-    rows = [split(line, separator) for line in lines[:400]]
+    rows = [split(line, separator) for line in lines]
+    text = "\n".join("\t".join(row).rstrip() for row in rows)
     body = [row for row in rows if any(map(is_value, row))][-40:]
     if not body:
         raise UserError("no rows of numbers were found in it")
     width = Counter(map(len, body)).most_common(1)[0][0]
     rows = [row + [""] * (width - len(row)) for row in rows]
     body = [row for row in body if len(row) == width]
-    numeric = [n for n in range(width) if 2 * sum(is_value(row[n]) for row in body) > len(body)]
+    numeric = [n for n in range(width) if _is_numeric([row[n] for row in body])]
 
     def is_data(row: list[str]) -> bool:
-        values = sum(is_value(row[n]) for n in numeric)
+        values = sum(is_value(row[n]) or row[n].lower() in MISSING[1:-1] for n in numeric)
         words = [row[n] for n in numeric if not is_value(row[n]) and row[n].lower() not in MISSING]
         return 2 * values > len(numeric) and not words and not _counts_columns(row)
 
@@ -117,9 +149,12 @@ def find_shape(lines: Sequence[str]) -> Shape:
     above = [[row[0].lstrip("#% "), *row[1:]] for row in (_uncomment(r, width) for r in above)]
     unit_row = above.pop()[:width] if len(above) > 1 and _are_units(above[-1]) else None
     header = above[-1][:width] if above else None
-    return Shape(
-        separator, skip, header, unit_row, [row[:width] for row in rows[skip:] if any(row)]
-    )
+    data = [row[:width] for row in rows[skip:] if any(row)]
+    return Shape(separator, skip, header, unit_row, data, text, b"\n" if b"\n" in head else b"\r")
+
+
+def _is_numeric(column: list[str]) -> bool:
+    return 2 * sum(map(is_value, column)) > len(column)
 
 
 def _uncomment(row: list[str], width: int) -> list[str]:
@@ -134,7 +169,8 @@ def _counts_columns(row: list[str]) -> bool:
 
 def _are_units(row: list[str]) -> bool:
     blank = all(cell.lower() in MISSING for cell in row)
-    return blank or any(canonical_unit(cell.strip("()[]")) for cell in row)
+    bare = [cell.strip("()[]") for cell in row]
+    return blank or any(map(canonical_unit, bare)) or bare[0] in TIME_UNITS
 
 
 def _one_column_of_decimals(rows: Sequence[list[str]]) -> bool:

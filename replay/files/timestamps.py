@@ -1,32 +1,17 @@
-"""A column of times in any common spelling, as seconds."""
+"""Times in any common spelling, as seconds."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import timedelta, timezone
 from itertools import product
+from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from physiostream.model.errors import UserError
-from physiostream.replay.files.signal import DAY_SECONDS, Zone
+from physiostream.replay.files.signal import DAY_SECONDS, Seconds, Zone
+from physiostream.replay.files.table import TIME_UNITS
 
-TIME_UNITS = {
-    spelling: size
-    for size, spellings in {
-        1.0: "s sec secs second seconds",
-        1e-3: "ms msec millis millisecond milliseconds",
-        1e-6: "us \N{MICRO SIGN}s \N{GREEK SMALL LETTER MU}s micros microsecond microseconds",
-        1e-9: "ns nanos nanosecond nanoseconds",
-        60.0: "min mins minute minutes",
-    }.items()
-    for spelling in spellings.split()
-}
-
-_UNIX_SECONDS = (3e8, 4.2e9)
-"""From 1979 to 2103."""
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y")
 _TWO_WAY_DATES = [
     separator.join((*order, year))
@@ -45,15 +30,84 @@ _CLOCKS = (
 )
 
 
-@dataclass(frozen=True)
-class Times:
-    seconds: NDArray[np.float64]
-    """NaN where a cell is empty or is no time."""
-    unix: float | None = None
-    """The Unix time at which `seconds` is 0, if the column tells."""
-    of_day: bool = False
-    """`seconds` count from a midnight whose date is unknown."""
-    zone: Zone = None
+class TimeColumn:
+    """Learns how a column is written from its first cells, and then reads it a part at a time."""
+
+    def __init__(self, first: pl.Series, unit: float | None = None, min_rate: float = 1) -> None:
+        self.origin: Literal["unix", "midnight"] | None = None
+        self.zone: Zone = None
+        self._unit, self._prefix, self._period, self._last = unit or 1.0, "", 0, np.zeros(0)
+        self._spellings: list[str] = []
+        if first.dtype != pl.String:
+            self._learn_numbers(first.drop_nulls().drop_nans().to_numpy(), unit, min_rate)
+        elif len(known := first.replace("", None).drop_nulls().head(1)):
+            self._learn_text(_with_points(known)[0])
+        self._unread = np.zeros(len(self._spellings) or 1)
+        self._span = np.full((2, len(self._unread)), np.nan)
+
+    def read(self, cells: pl.Series) -> Seconds:
+        """Return (readings, n): two where dates could be day- or month-first. NaN is no time."""
+        if not self._spellings:
+            return np.array([cells.to_numpy() * self._unit], np.float64)
+        text = self._prefix + _with_points(cells) if self._prefix else _with_points(cells)
+        seconds = np.array([_parse(text, each) for each in self._spellings])
+        if self._period and (known := np.isfinite(seconds[0])).any():
+            joined = np.unwrap(np.append(self._last, seconds[0, known]), period=self._period)
+            seconds[0, known], self._last = joined[len(self._last) :], joined[-1:]
+        self._unread += np.isnan(seconds).sum(1)
+        seen = np.hstack([self._span.T, seconds])
+        self._span = np.array([np.fmin.reduce(seen, 1), np.fmax.reduce(seen, 1)])
+        return seconds
+
+    def settle(self) -> int:
+        """Return the reading that takes more rows and makes days adjacent. A tie has no date."""
+        merits = list(zip(self._unread, self._span[1] - self._span[0], strict=True))
+        if len(merits) > 1 and merits[0] == merits[1] and self._span[0, 0] != self._span[0, 1]:
+            self.origin = "midnight"
+        return merits.index(min(merits))
+
+    def _learn_numbers(self, known: Seconds, unit: float | None, min_rate: float) -> None:
+        """Scale numbers by their stated unit, or else by their size, or else by their steps."""
+        steps = np.abs(np.diff(known[:20_000]))
+        step = (float(np.median(steps)) or float(steps.mean()) if len(steps) else 0) or 1.0
+        for size in (unit,) if unit else (1.0, 1e-3, 1e-6, 1e-9):
+            # A phone's nanoseconds since boot can be as large as Unix microseconds.
+            steady = unit or step * size <= (1 if size == 1e-6 else 5)
+            if steady and len(known) and is_unix(known[0] * size):
+                self._unit, self.origin = size, "unix"
+                return
+        # Units are a thousand apart, so only one gives a rate from a fifth of the least upward.
+        fitting = (size for size in (1.0, 1e-3, 1e-6) if step * size <= 5 / min_rate)
+        self._unit = unit or (1.0 if step <= 1 else next(fitting, 1e-9))
+
+    def _learn_text(self, first: str) -> None:
+        joint, self.origin = re.search(r"(?<=\d)(T|_|, )", first), "unix"
+        if ":" in first[:3]:
+            # A spreadsheet shows a time with a fraction as minutes and seconds alone.
+            no_hours = first.count(":") == 1 and "." in first
+            self._prefix = "1970-01-01 " + "00:" * no_hours
+            self._period, self.origin = (3600, None) if no_hours else (DAY_SECONDS, "midnight")
+        sample = pl.Series([self._prefix + first])
+        for clock, dates in product(_CLOCKS, (_PLAIN_DATES, _TWO_WAY_DATES)):
+            spellings = (f"{date}{joint[0] if joint else ' '}{clock}" for date in dates)
+            # Years of two digits also parse under %Y, as the first century.
+            if fitting := [each for each in spellings if _parse(sample, each)[0] > -2e9]:
+                self._spellings = fitting[:2]
+                self.zone = zone_in(first) if clock.endswith(("z", "UTC")) else "wall"
+                return
+        raise UserError(f"{first[:40]!r} is not a time that can be read: write 2026-01-31 23:59:59")
+
+
+def text_times(cells: list[str]) -> tuple[list[float], TimeColumn]:
+    """Parse dates with times, or times of day. A clock with no zone is taken as UTC."""
+    column = TimeColumn(series := pl.Series(cells))
+    readings = column.read(series)
+    return readings[column.settle()].tolist(), column
+
+
+def is_unix(seconds: float) -> bool:
+    """From 1998 to 2103."""
+    return 9e8 < seconds < 4.2e9
 
 
 def unit_in(name: str, unit: str) -> float | None:
@@ -62,80 +116,19 @@ def unit_in(name: str, unit: str) -> float | None:
     return next((TIME_UNITS[word.lower()] for word in words if word.lower() in TIME_UNITS), None)
 
 
-def numeric_times(values: NDArray[np.float64], unit: float | None, min_rate: float) -> Times:
-    """Scale numbers by their stated unit, or else by their size, or else by their steps."""
-    known = values[np.isfinite(values)]
-    if len(known) < 2:
-        return Times(values)
-    steps = np.abs(np.diff(known[:20_000]))
-    step = float(np.median(steps)) or float(steps.mean()) or 1.0
-    for size in (unit,) if unit else (1.0, 1e-3, 1e-6, 1e-9):
-        # A phone's nanoseconds since boot can be as large as Unix milliseconds.
-        if _UNIX_SECONDS[0] < known[0] * size < _UNIX_SECONDS[1] and (unit or step * size <= 5):
-            return Times((values - known[0]) * size, float(known[0] * size))
-    if unit is None:
-        # Units are a thousand apart, so only one gives a rate from a fifth of the least upward.
-        fitting = (size for size in (1.0, 1e-3, 1e-6) if step * size <= 5 / min_rate)
-        unit = 1.0 if step <= 1 else next(fitting, 1e-9)
-    return Times((values - known[0]) * unit)
+def zone_in(text: str) -> timezone | None:
+    """Return the offset that ends a text, as `+02:00` or `GMT -5`."""
+    if not (found := re.search(r"([-+])(1[0-4]|0?\d)(?::?(\d\d))?$", text)):
+        return None
+    offset = timedelta(hours=int(found[2]), minutes=int(found[3] or 0))
+    return timezone(offset if found[1] == "+" else -offset)
 
 
-def text_times(cells: pl.Series | Sequence[str]) -> Times:
-    """Parse dates with times, or times of day. A clock with no zone is taken as UTC."""
-    text = pl.Series(cells)
-    if not len(sample := text.head(10_000).replace("", None).drop_nulls().head(100)):
-        return Times(np.full(len(text), np.nan))
-    if sample.str.contains(r":\d\d,\d").any():
-        text, sample = (each.str.replace(r"(:\d\d),", "${1}.") for each in (text, sample))
-    first: str = sample[0]
-    if ":" in first[:3]:
-        return _times_of_day(text, first)
-    joint = re.search(r"(?<=\d)(T|_|, )", first)
-    for clock in _CLOCKS:
-        for dates in (_PLAIN_DATES, _TWO_WAY_DATES):
-            formats = (f"{date}{joint[0] if joint else ' '}{clock}" for date in dates)
-            fitting = [each for each in formats if _fits(sample, each)]
-            if fitting:
-                times = _agreed([_parse(text, each) for each in fitting[:2]])
-                return replace(times, zone=_zone(first, clock))
-    raise UserError(f"{first[:40]!r} is not a time that can be read: write 2026-01-31 23:59:59.5")
+def _with_points(text: pl.Series) -> pl.Series:
+    commas = text.head(1000).str.contains(r":\d\d,\d").any()
+    return text.str.replace(r"(:\d\d),", "${1}.") if commas else text
 
 
-def _zone(moment: str, clock: str) -> Zone:
-    if not clock.endswith(("z", "UTC")):
-        return "wall"
-    offset = re.search(r"([-+]\d\d):?(\d\d)?$", moment)
-    return offset and datetime.strptime(offset[1] + (offset[2] or "00"), "%z").tzinfo
-
-
-def _fits(sample: pl.Series, spelling: str) -> bool:
-    # Years of two digits also parse under %Y, as the first century.
-    return bool(_parse(sample.head(1), spelling)[0] > -2e15)
-
-
-def _parse(text: pl.Series, spelling: str) -> NDArray[np.float64]:
+def _parse(text: pl.Series, spelling: str) -> Seconds:
     parsed = text.str.to_datetime(spelling, time_unit="us", strict=False, cache=False)
-    return parsed.dt.epoch("us").cast(pl.Float64).to_numpy()
-
-
-def _agreed(readings: list[NDArray[np.float64]]) -> Times:
-    """Of day-first and month-first, take the one that reads more rows and makes days adjacent."""
-    merits = [(np.isnan(each).sum(), np.nanmax(each) - np.nanmin(each)) for each in readings]
-    best = readings[merits.index(min(merits))]
-    start = np.nanmin(best)
-    if len(readings) > 1 and merits[0] == merits[1] and np.nanmin(readings[1]) != start:
-        return Times((best - start + start % (DAY_SECONDS * 1e6)) / 1e6, of_day=True)
-    return Times((best - start) / 1e6, float(start / 1e6))
-
-
-def _times_of_day(text: pl.Series, first: str) -> Times:
-    # A spreadsheet shows a time with a fraction as minutes and seconds alone.
-    no_hours = first.count(":") == 1 and "." in first.replace(",", ".")
-    dated = ("1970-01-01 00:" if no_hours else "1970-01-01 ") + text
-    for clock in _CLOCKS:
-        if _fits(dated.filter(text == first), f"%Y-%m-%d {clock}"):
-            seconds = _parse(dated, f"%Y-%m-%d {clock}") / 1e6
-            known = np.isfinite(seconds)
-            seconds[known] = np.unwrap(seconds[known], period=3600 if no_hours else DAY_SECONDS)
-            return Times(seconds, of_day=not no_hours)
-    raise UserError(f"{first[:40]!r} is not a time that can be read: write 23:59:59.5")
+    return np.asarray(parsed.dt.epoch("us").cast(pl.Float64).to_numpy() / 1e6)

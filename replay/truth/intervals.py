@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from physiostream.model.errors import UserError
-from physiostream.model.task import Task
+from physiostream.model.task import STAGES, Task
 from physiostream.replay.files.signal import DAY_SECONDS, Interval
 
 EPOCH_SECONDS = 30.0
+_WESTMOST = 10.5 * 3600
 
 # Each class's other names, as patterns.
 _SPELLINGS = {
@@ -43,6 +44,13 @@ class Start(NamedTuple):
     seconds: float
     name: str = ""
     """Its file's, without the suffix."""
+    rate: float | None = None
+
+    @property
+    def utc_offset(self) -> float:
+        if self.time is None or self.clock is None:
+            return 0
+        return round((self.clock - self.time + _WESTMOST) % DAY_SECONDS - _WESTMOST)
 
     def since(self, time: float | None, clock: float | None) -> float:
         """Return how long after the start a moment is, by its date or else by its time of day."""
@@ -67,6 +75,26 @@ def class_of(label: str, classes: Sequence[str]) -> str | None:
         if word and re.fullmatch(_SPELLINGS.get(name, "").replace(" ", "|"), word)
     )
     return next(same, None) or next(akin, None)
+
+
+def spelled_out(labels: Sequence[str], codes: str | None) -> list[str]:
+    """Name the stages that digits stand for: by `codes`, or else where only one convention fits."""
+    labels = [re.sub(r"(?<=\d)[.,]0+$", "", label) for label in labels]
+    present, names = set(labels), {"5": "REM", "-1": "?", "-2": "?"}
+    stages = {class_of(label, STAGES) for label in present if not label.lstrip("-").isdigit()}
+    for place, entry in enumerate(codes.split(",") if codes else ()):
+        code, _, stage = entry.replace(" ", "").rpartition("=")
+        if not (stage == "?" or (class_of(stage, STAGES) and not stage.isdigit())):
+            raise UserError(f"--stage-codes takes stages, as in 0=W,4=REM; not {entry!r}")
+        names[code or str(place)] = stage
+    if not (codes or stages & {"W", "REM"}) and (
+        ("4" in present and "5" not in present) or ("0" not in present and present & {*"12345"})
+    ):
+        raise UserError(
+            "its stage numbers are ambiguous, since 4 is REM in some programs and deep sleep in "
+            "others, and wake is 0, 1 or 5: give --stage-codes, such as 0=W,1=N1,2=N2,3=N3,4=REM"
+        )
+    return [names.get(label, label) for label in labels]
 
 
 def spans_by_class(truth: Iterable[Interval], classes: Sequence[str]) -> dict[str, list[Interval]]:

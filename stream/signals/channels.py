@@ -81,6 +81,7 @@ def _best(kind: Kind, task: Task, names: Sequence[str]) -> int:
         if hits:
             return _only(hits, names)
     named_so = [at for at in keys if kind.topic in names[at].lower()]
+    named_so = [at for at in named_so if names[at].strip().lower() == kind.topic] or named_so
     if len(named_so) == 1:
         return named_so[0]
     raise UserError(

@@ -48,6 +48,8 @@ class Kind:
     """Its channels in their usual order, if it has fixed ones."""
     device_types: tuple[str, ...] = ()
     """What LSL and MNE call such a signal, in lower case."""
+    usual_size: tuple[float, float] = (0, float("inf"))
+    """In a task's first unit: of gravity if it has axes, and else of the standard deviation."""
     top_hz: float = 30.0
     """How far up a spectrogram is worth showing."""
     uneven: bool = False

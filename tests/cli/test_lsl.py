@@ -12,8 +12,8 @@ import pytest
 
 from physiostream.api import Client, classify
 from support import processes
-from support.processes import COMMAND, kafka_options, run, wait_until, worker
-from support.recordings import ACTIVITY, SLEEP, simulated
+from support.processes import COMMAND, kafka_options, run, take, wait_until, worker
+from support.recordings import ACTIVITY, IMU, SLEEP, simulated
 
 pylsl = pytest.importorskip("pylsl", reason="needs the lsl extra")
 pytestmark = pytest.mark.broker
@@ -97,6 +97,23 @@ def test_devices_are_labelled_through_a_dropout_and_a_restart(kafka, env, outlet
     assert [label.label for label in got["activity"]] == classify(
         motion, "activity", rate=50
     ).labels
+
+
+def test_a_gyroscopes_outlet_is_joined_and_openbcis_spectra_are_not_eeg(kafka, env, outlet):
+    motion, start = simulated(IMU, 10), pylsl.local_clock()
+    with (
+        worker(kafka),
+        Client(kafka) as client,
+        outlet("Muse", "ACC", motion[:3], 50, "X:g", "Y:g", "Z:g", start=start),
+        outlet("Muse", "GYRO", np.degrees(motion[3:]), 50, "X:dps", "Y:dps", "Z:dps", start=start),
+        outlet("obci_eeg2", "EEG", np.tile(simulated(SLEEP, 10), (5, 1)), 100, *["band:uV"] * 5),
+    ):
+        labels = client.labels()
+        with bridge(kafka, env, "--task", "activity-imu", "--task", "seizure"):
+            got = take(labels, 6)
+    expected = classify(motion, "activity-imu", rate=50, unit="g,rad/s")
+    assert {label.stream for label in got} == {"Muse-serial7"}
+    assert got[5].probabilities == pytest.approx(expected[5].probabilities, abs=1e-2)
 
 
 def test_what_a_stream_does_not_say_is_asked_for(kafka, env, outlet):

@@ -80,7 +80,7 @@ def test_a_download_that_fails_its_checksum_is_not_kept(site, tmp_path):
     assert not list((tmp_path / "cache" / "sleep-edf").iterdir())
 
 
-def test_a_zip_with_no_published_checksum_must_still_be_whole(site):
+def test_a_page_in_place_of_a_zip_is_refused(site):
     (site.folder / "motionsense.zip").write_text("<html>Not here</html>")
     site.publish("motionsense")
     with pytest.raises(UserError, match="fails its checksum"):

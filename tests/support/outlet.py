@@ -10,8 +10,8 @@ import numpy as np
 import pylsl
 
 name, kind, path, rate, start, *channels = sys.argv[1:]
-samples = np.load(path).T
-info = pylsl.StreamInfo(name, kind, samples.shape[1], float(rate), "float32", "serial7")
+samples, source = np.load(path).T, "openbcigui" if name.startswith("obci_") else "serial7"
+info = pylsl.StreamInfo(name, kind, samples.shape[1], float(rate), "float32", source)
 described = info.desc().append_child("channels")
 for label, unit in (channel.split(":") for channel in channels):
     described.append_child("channel").append_child_value("label", label).append_child_value(

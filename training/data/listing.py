@@ -53,6 +53,13 @@ def list_recordings(recipe: Recipe, *, every_channel: bool = True) -> list[Liste
         for data in recipe.data
         for channel in data.channels[: None if every_channel else 1] or [None]
         for recording in open_recordings(
-            data.source, recipe.task, channel=channel, unit=data.unit, rate=data.rate
+            data.source,
+            recipe.task,
+            channel=channel,
+            unit=data.unit,
+            rate=data.rate,
+            time_column=data.time_column,
+            time_unit=data.time_unit,
+            stage_codes=data.stage_codes,
         )
     ]

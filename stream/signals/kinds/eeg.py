@@ -25,11 +25,15 @@ from physiostream.stream.signals.simulation import (
 from physiostream.stream.signals.spectrum import Spectrum
 
 _OTHER_SIGNAL = re.compile(
-    r"eog|emg|ecg|ekg|resp|temp(?!oral)|status|event|marker|trigger|annot|spo2|sao2|pleth|pulse|flow"
-    r"|snore|thor|abd|chin|leg|acc|gyr|aux|ppg|^[lr]oc|^stim?\b|photic|vns|^(hr|mk|gsr|eda)\b"
-    r"|eye|sound|posit|batter|label"
+    r"eog|emg|ecg|ekg|eye|flow|spo2|sao2|ppg|^[lr]oc|^stim?\b|^(hr|mk|gsr|eda)\b"
+    r"|(?<![a-z])(resp|temp(?!oral)|status|event|marker|trigger|annot|pleth|pulse|snore|thor|abd"
+    r"|chin|(l|r|left|right)?leg|acc|gyr|aux|photic|vns|sound|posit|batter|label|headband)"
+    # The heart's leads, and the eyes' as the AASM names them.
+    r"|^(lead\W?)?(ml)?(i{1,3}|av[rlf]|v[1-6])$|^e[12]\W*[ma][12]$"
+    # What a headset's app writes beside the samples.
+    r"|^(delta|theta|alpha|beta|gamma|hsi)(?![a-z])|^(other|not used|analog|digital)"
 )
-_DECORATION = {"eeg", "pol", "ref", "le", "avg", "av", "car"}
+_DECORATION = {"eeg", "raw", "pol", "ref", "le", "avg", "av", "car"}
 # The same places under their older and newer names.
 _SAME_PLACE = {"a1": "m1", "a2": "m2", "t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 _PLACE = r"(?:fp|af|fc|ft|cp|tp|po|[fctpoam])(?:\d{1,2}|z)"
@@ -206,7 +210,8 @@ KIND = Kind(
     inspect=_inspect,
     simulate=_simulate,
     channel_key=_channel_key,
-    is_foreign=lambda name: _OTHER_SIGNAL.search(name.lower()) is not None,
+    is_foreign=lambda name: _OTHER_SIGNAL.search(name.strip().lower()) is not None,
     is_place=lambda name: re.match(_PLACE, _channel_key(name)) is not None,
+    usual_size=(3, 300),
     device_types=("eeg", "exg", "seeg", "ecog", "dbs"),
 )

@@ -26,8 +26,8 @@ from physiostream.stream.signals.spectrum import Spectrum
 AXES = ("x", "y", "z", "gx", "gy", "gz")
 AXIS_UNITS = ("g", "g", "g", "rad/s", "rad/s", "rad/s")
 _AXIS = re.compile(
-    r"(?:total)?(?:(?P<turn>g|gyro?|gyroscope|rotationrate|angularvelocity)"
-    r"|a|acc|accel|acceleration|accelerometer|)(?:axis)?(?P<axis>[xyz])(?:axis)?"
+    r"(?:total)?(?:(?P<turn>g|w|gyro?|gyroscope|gyrorotation|rotationrate|angularvelocity)"
+    r"|a|acc|accel|acceleration|accelerometer(?:acceleration)?|)(?:axis)?(?P<axis>[xyz])(?:axis)?"
 )
 
 _GRAVITY_G = (0.4, 1.7)
@@ -130,7 +130,8 @@ KIND = Kind(
     default_task="activity",
     units={
         "g": Unit("acceleration", 9.80665),
-        "m/s^2": Unit("acceleration", 1.0, ("m/s2", "m/s/s")),
+        "mg": Unit("acceleration", 9.80665e-3),
+        "m/s^2": Unit("acceleration", 1.0, ("m/s2", "m/s/s", "m/(s^2)", "ms^-2")),
         "rad/s": Unit("rotation", 180 / math.pi),
         "deg/s": Unit("rotation", 1.0, ("°/s", "dps")),
     },
@@ -141,6 +142,7 @@ KIND = Kind(
     channel_key=_channel_key,
     axes=AXES,
     device_types=("acc", "accel", "accelerometer", "acceleration", "imu"),
+    usual_size=(0.6, 1.6),
     top_hz=15.0,
     uneven=True,
     # A phone really samples unevenly, so only rounding to milliseconds is forgiven.

@@ -1,9 +1,12 @@
+import weakref
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 import pytest
 
 from physiostream.model.errors import UserError
+from physiostream.replay.files import rows, text_signal
 from support.recordings import (
     ACTIVITY,
     IMU,
@@ -21,11 +24,11 @@ T = np.arange(MOTION.shape[1]) / 50
 
 
 def table(header="time,x,y,z", time="{:.2f}".format, columns=MOTION[:3], times=T, separator=","):
-    rows = [
+    body = [
         [*([time(t)] if time else []), *(f"{value:.6f}" for value in values)]
         for t, values in zip(times, columns.T, strict=True)
     ]
-    lines = [header.replace(",", separator)] * bool(header) + [separator.join(row) for row in rows]
+    lines = [header.replace(",", separator)] * bool(header) + [separator.join(row) for row in body]
     return "\n".join(lines) + "\n"
 
 
@@ -64,7 +67,9 @@ SPELLINGS = {
     "a row of units": table("time,x,y,z\ns,g,g,g"),
     "a row of dashes": table("time,x,y,z\n-,-,-,-"),
     "units as suffixes": table("time_s,acc_x_g,acc_y_g,acc_z_g"),
-    "milli-g": table("t,x [mg],y [mg],z [mg]", columns=MOTION[:3] * 1000),
+    "units of time alone": table("time,x,y,z\ns,-,-,-"),
+    "a week's nanoseconds since boot": table("", time=lambda t: f"{6.1e14 + t * 1e9:.0f}"),
+    "a rate in the titles": "// Sampling frequency (Hz): 50.0\n" + table("x,y,z", None),
     "milliseconds": table(time=lambda t: f"{t * 1e3:.0f}"),
     "nanoseconds since boot": table(time=lambda t: f"{1.5e12 + t * 1e9:.0f}"),
     "a row number first": table(",time,x,y,z", time=lambda t: f"{t * 50:.0f},{t:.2f}"),
@@ -89,12 +94,20 @@ CLOCKS = {
     "UTC in words": table(time=dated("%Y/%m/%d %H:%M:%S.%f UTC")),
     "month first": table(time=dated("%m/%d/%Y %I:%M:%S.%f %p")),
     "date and time apart": table("Date,Time,x,y,z", time=dated("%d/%m/%y,%H:%M:%S.%f")),
+    "a start and zone in titles": f"Start time,{START + timedelta(hours=2)}\nTime Zone,GMT +02\n"
+    + table(),
+    "a start date, and times of day": f"Start date,{START.date()}\nStart time,{START.time()}\n"
+    + table(time=dated("%H:%M:%S.%f")),
     "whole seconds": table(time=dated("%Y-%m-%d %H:%M:%S")),
 }
 
 
+@pytest.mark.parametrize("in_parts", [False, True])
 @pytest.mark.parametrize("name", [*SPELLINGS, *CLOCKS])
-def test_every_spelling_gives_the_same_signal(read, name):
+def test_every_spelling_gives_the_same_signal(read, name, in_parts, monkeypatch):
+    if in_parts:
+        monkeypatch.setattr(rows, "PART_BYTES", 100_000)
+        monkeypatch.setattr(text_signal, "BLOCK_ROWS", 2010)
     recording, samples = read({**SPELLINGS, **CLOCKS}[name])
     assert (recording.rate, recording.signal.units) == (50, ("g", "g", "g"))
     assert recording.time == (pytest.approx(UNIX_START, abs=1e-4) if name in CLOCKS else None)
@@ -180,6 +193,86 @@ def test_an_empty_cell_is_a_missing_sample(read):
     assert np.argwhere(np.isnan(samples)).tolist() == [[1, 10], [2, 10]]
 
 
+def test_a_first_row_of_missing_samples_is_not_the_header(read):
+    _, samples = read(table("x,y,z\nn/a,n/a,0.5", None), rate=50)
+    np.testing.assert_allclose(samples[:, 1:], MOTION[:3], atol=1e-5)
+
+
+def test_milli_g_is_told_by_the_header_or_by_gravity_and_thousands_may_be_grouped(read):
+    for header in ("t;x [mg];y [mg];z [mg]", "t;x;y;z"):
+        body = (
+            f"{t:.2f};" + ";".join(f"{1000 * v:,.2f}" for v in row)
+            for t, row in zip(T, MOTION[:3].T, strict=True)
+        )
+        recording, samples = read("\n".join([header, *body]))
+        assert recording.signal.units == ("mg",) * 3
+        np.testing.assert_allclose(samples, 1000 * MOTION[:3], atol=0.01)
+
+
+def test_a_sensor_that_tumbles_has_gravity(read):
+    turning = np.array([np.sin(3 * T), 0 * T, np.cos(3 * T)])
+    assert read(table(columns=turning))[0].signal.units == ("g",) * 3
+
+
+def test_options_name_the_time_column_its_unit_and_a_rate_near_the_files(read):
+    text = table("ticks,x,y,z", time=lambda t: f"{t * 1e4:.0f}")
+    assert read(text, time_column="ticks", time_unit="1e-4")[0].rate == 50
+    recording, samples = read(table(), rate=50.5)
+    assert recording.rate == 50.5
+    np.testing.assert_allclose(samples, MOTION[:3], atol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [250, 256, 500])
+@pytest.mark.parametrize("burst", [1, 5, 12, 40])
+@pytest.mark.parametrize("within", [0, 0.001])
+def test_eeg_that_arrives_in_bursts_keeps_every_row(read, rate, burst, within):
+    eeg, number = simulated(SLEEP, 60), np.arange(6000)
+    delays = np.random.default_rng(burst).exponential(0.006, 6000)[number // burst]
+    arrivals = (number // burst + 1) * burst / rate + delays + number % burst * within
+    text = table("time,AF7 (uV)", "{:.3f}".format, eeg, np.maximum.accumulate(arrivals))
+    recording, samples = read(text, SLEEP)
+    assert (recording.rate, recording.signal.runs) == (rate, ((0, 6000),))
+    np.testing.assert_allclose(samples, eeg, atol=1e-4)
+
+
+@pytest.mark.parametrize("lost", [0.05, 0.45, 0.5])
+@pytest.mark.parametrize("packet", [1, 12])
+@pytest.mark.parametrize("clock", ["time", "Sample Index"])
+def test_lost_rows_of_eeg_stay_missing_and_the_rest_keep_their_places(read, lost, packet, clock):
+    eeg = simulated(SLEEP, 60)
+    kept = np.repeat(np.random.default_rng(1).random(6000 // packet) > lost, packet)
+    kept[[0, -1]] = True
+    stamps = np.flatnonzero(kept) / (256 if clock == "time" else 1)
+    text = table(f"{clock},C4 (uV)", "{:.7g}".format, eeg[:, kept], stamps)
+    recording, _ = read(text, SLEEP, rate=None if clock == "time" else 256)
+    assert recording.rate == 256
+    got = recording.signal.padded(0, recording.length)
+    np.testing.assert_allclose(got, np.where(kept, eeg, np.nan), atol=1e-4)
+
+
+def test_motion_is_bridged_over_a_few_lost_rows_and_not_over_many(read):
+    kept = np.random.default_rng(0).random(len(T)) > np.where(T < 75, 0.01, 0.45)
+    recording, _ = read(table(columns=MOTION[:3, kept], times=T[kept]))
+    missing = np.isnan(recording.signal.padded(0, len(T) - 10)[0])
+    assert not missing[:3600].any() and missing[3900:].mean() == pytest.approx(0.45, abs=0.03)
+
+
+def test_a_lead_is_derived_and_a_unit_that_is_not_utf8_is_named(read, tmp_path):
+    eeg = simulated(SLEEP, 30)
+    text = table("C4 (uV),A1 (mV)", None, np.vstack([3 * eeg, eeg / 500]), eeg[0])
+    np.testing.assert_allclose(read(text, SLEEP, rate=100, channel="C4-A1")[1], eeg, atol=2e-3)
+    (tmp_path / "a.csv").write_bytes(table("C4 (\xb5V)", None, eeg, eeg[0]).encode("cp1252"))
+    with pytest.raises(UserError, match="other than UTF-8"):
+        one(tmp_path / "a.csv", SLEEP, rate=100).signal  # noqa: B018
+
+
+def test_samples_are_let_go_with_the_copy_that_read_them(tmp_path):
+    (tmp_path / "a.csv").write_text(table())
+    listed = one(tmp_path / "a.csv", ACTIVITY)
+    held = weakref.ref(replace(listed).signal)
+    assert held() is None and listed.length == len(T)
+
+
 LINEAR = MOTION[:3] - np.repeat(MOTION[:3].reshape(3, -1, 100).mean(2), 100, 1)
 REFUSALS = {
     "without gravity": table(columns=LINEAR),
@@ -198,6 +291,8 @@ REFUSALS = {
     "'1,234' could be thousands": "t;x (mg);y (mg);z (mg)\n0;987;1;1\n20;1,234;1;1\n",
     "needs z": table("time,x,y,light"),
     "such as --channel": table("", columns=MOTION[:4]),
+    "holds rotation": table("t,x (rad/s),y (rad/s),z (rad/s)", columns=MOTION[3:]),
+    "row 7501 is stamped years after": table() + "1e18,1,0,0\n",
     "no rows of numbers": "",
     "UTF-8": table().encode("utf-16-le").decode(),
 }

@@ -56,6 +56,33 @@ TEXTS = {
     "night_hyp.csv": rows(lambda n, s: f"{at(n):%H:%M:%S},{s}", "Time,Stage\n"),
     "night_hypno.csv": rows(lambda n, s: f"0:{n // 2:02}:{n % 2 * 30:02},{s}", "Time,Stage\n"),
     "night.labels.csv": f"start,stage\n{at(-2)},N2\n" + rows(lambda n, s: f"{at(n)},{s}"),
+    "night_annotations.tsv": rows(
+        lambda n, s: f"{30 * n}\t30\t{3000 * n + 1}\t{3000 * n + 3000}\t0\t{'018334'[n]}",
+        "onset\tduration\tbegsample\tendsample\toffset\tstage_hum\n",
+    ),
+    "night_label.csv": rows(
+        lambda n, s: f"{3000 * n + 1},{3000 * n + 3000},{s}", "begsample,endsample,stage\n"
+    ),
+    "night_scoring.txt": rows(
+        lambda n, s: f"{s}\tLeft\t{at(n):%H.%M.%S}\tSLEEP-{s}\t30\tROC-LOC",
+        "RemLogic Event Export\nRecording Date:\t21/03/2024\n\nEvents Included:\n"
+        "SLEEP-S0\n\nSleep Stage\tPosition\tTime [hh:mm:ss]\tEvent\tDuration[s]\tLocation\n",
+    ),
+    "night_sleepscoring.txt": rows(
+        lambda n, s: f"{at(n):%d.%m.%y, %H.%M.%S}, {30 * n}, 30, Sleep stage {s}, ",
+        "Date, Time, Recording onset, Duration, Annotation, Linked channel\n",
+    ),
+    "night-nsrr.xml": rows(
+        lambda n, s: (
+            "<ScoredEvent><EventType>Stages|Stages</EventType><EventConcept>"
+            f"Stage|{'019345'[n]}</EventConcept>"
+            f"<Start>{30 * n}</Start><Duration>30</Duration></ScoredEvent>"
+        ),
+        "<PSGAnnotation>",
+    )
+    + "</PSGAnnotation>",
+    "night.edf.XML": "<C>" + "".join(f"<SleepStage>{n}</SleepStage>" for n in "019345") + "</C>",
+    "night_stage.csv": rows(lambda n, s: f'"{3e4 * n:,.1f}",30,{s}', "onset (ms),duration,stage\n"),
     "night.tsv": rows(
         lambda n, s: f"{UNIX_START + 30 * n}\t0.5\t{s}", "onset\tduration (min)\tstage\n"
     ),
@@ -113,10 +140,10 @@ def test_annotations_in_every_annotation_signal_are_read(tmp_path):
         ("1\n2\n5\n", "ambiguous"),
         ("W\nN1\n\nN2\nN2\n", "line 3"),
         ("W\n" * 180, "do not fit"),
-        ("onset,duration,stage\n0,30,W\n#REF!,30,N1\n", "'REF!' is not a number"),
+        ("onset,duration,stage\n0,30,W\n#REF!,30,N1\n", "line 3: 'REF!' is not a number"),
         ("0,30,W\n0,60,N1\n", "ends or durations"),
         ("10,40,N2\n", "ends or durations"),
-        ("start,end,label\n30,10,W\n", "ends before it starts"),
+        ("start,end,label\n30,10,W\n", "line 2: the interval ends before it starts"),
     ],
 )
 def test_an_ambiguous_hypnogram_is_refused_and_does_not_stop_labelling(night, text, reason):
@@ -124,6 +151,18 @@ def test_an_ambiguous_hypnogram_is_refused_and_does_not_stop_labelling(night, te
     with pytest.raises(UserError, match=f"night.txt: .*{reason}"):
         stages(one(night))
     assert Excerpt().of(one(night), SLEEP).seconds == 180
+
+
+@pytest.mark.parametrize("codes", ["4=REM", "W,N1,N2,N3,REM"])
+def test_an_option_says_what_a_hypnograms_numbers_mean(night, codes):
+    night.with_suffix(".txt").write_text("0\n1\n-1\n3\n3\n4\n")
+    assert stages(one(night, stage_codes=codes)) == STAGES
+
+
+def test_bids_names_pair_up_whatever_their_acquisition_is_called(tmp_path):
+    path = write_night(tmp_path / "sub-1_acq-psg_eeg.edf", 180)
+    (tmp_path / "sub-1_acq-psg_events.tsv").write_text(TEXTS["night_events.tsv"])
+    assert stages(one(path)) == STAGES
 
 
 def test_two_hypnograms_that_differ_are_refused(night):

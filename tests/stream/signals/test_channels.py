@@ -15,13 +15,18 @@ from physiostream.stream.signals.channels import find_channel, pick_channels
         (["ch1"], 0),
         (["Status", "A7"], 1),
         (["Sound", "EEG"], 1),
+        (["EEG(sec)", "ECG", "EEG"], 2),
+        (["EEG left temporal"], 0),
+        (["Delta_AF7", "RAW_TP9", "RAW_AF7", "HeadBandOn"], 2),
     ],
 )
 def test_the_best_eeg_channel_is_chosen(names, chosen):
     assert pick_channels(load_task("sleep"), names) == (chosen,)
 
 
-@pytest.mark.parametrize("names", [["ch1", "ch2"], ["ECG"], ["x", "y", "z"]])
+@pytest.mark.parametrize(
+    "names", [["ch1", "ch2"], ["ECG"], ["Lead II"], ["V5"], ["E1-M2"], ["x", "y", "z"]]
+)
 def test_no_clear_eeg_channel_lists_them(names):
     with pytest.raises(UserError, match=names[-1]):
         pick_channels(load_task("sleep"), names)
