@@ -20,7 +20,7 @@ from physiostream.replay.files.timestamps import zone_in
 from physiostream.replay.files.vendors import Vendor
 from physiostream.stream.signals.clock import interpolate
 
-_ANY_SENSOR = Vendor("", names={rf"(?i)(.*[ _])?{axis}": axis for axis in "xyz"})
+_ANY_SENSOR = Vendor("", names={rf"(.*[ _])?{axis}": axis for axis in "xyz"})
 
 
 def app_signal(files: Sequence[File], choice: Choice) -> Signal:

@@ -103,12 +103,14 @@ def _headings(shape: Shape, vendor: Vendor, *, rename: bool) -> tuple[list[str],
         if not unit and suffix and canonical_unit(suffix[2]):
             name, unit = suffix[1], suffix[2]
         below = re.sub(r"^[(\[](.*)[)\]]$|^-+$", r"\1", shape.unit_row[n]) if shape.unit_row else ""
-        known = (each for pattern, each in vendor.units.items() if re.fullmatch(pattern, name))
+        known = (
+            each for pattern, each in vendor.units.items() if re.fullmatch(pattern, name, re.I)
+        )
         names.append(name)
         units.append(unit or below or next(known, ""))
     for pattern, meaning in vendor.names.items() if rename else ():
         for n, name in enumerate(names):
-            if (found := re.fullmatch(pattern, name)) and found.expand(meaning) not in names:
+            if (found := re.fullmatch(pattern, name, re.I)) and found.expand(meaning) not in names:
                 names[n] = found.expand(meaning)
     return names, units
 

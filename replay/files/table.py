@@ -65,9 +65,9 @@ def decode(data: bytes) -> list[str]:
 def find_separator(lines: Sequence[str]) -> str:
     """Return what divides most of the last lines alike. A lone column gets a tab."""
     body = [line for line in lines if line.strip()][-40:]
-    spaced = [line.split() for line in body]
-    by_space = sum(len(row) > 1 and is_value(row[0]) and row[0][-1] != "," for row in spaced)
-    all_numbers = sum(len(row) > 1 and all(map(NUMBER.fullmatch, row)) for row in spaced)
+    parted = [row for row in map(str.split, body) if len(row) > 1 and row[0][-1] != ","]
+    by_space = sum(is_value(row[0]) for row in parted)
+    all_numbers = sum(all(map(NUMBER.fullmatch, row)) for row in parted)
     for separator in "\t;|,":
         rows = [split(line, separator) for line in body]
         if 2 * sum(len(row) > 1 for row in rows) <= len(body):
@@ -85,7 +85,7 @@ def split(line: str, separator: str) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
     except csv.Error:
         raise UserError("this is not a table with one row a line") from None
-    return [cell.strip() for cell in cells]
+    return [cell.strip().replace("\xa0", " ") for cell in cells]
 
 
 def is_value(cell: str) -> bool:

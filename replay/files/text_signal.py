@@ -62,14 +62,15 @@ def text_signal(
 
 def _completed(shape: Shape, vendor: Vendor, count: int) -> Shape:
     header, width = shape.header, len(shape.rows[0])
-    if vendor.header and not (header and all(header)):
+    if vendor.header and (vendor.title_rows or not (header and all(header))):
         given = vendor.header.replace("*", ",".join(f"EEG {n + 1}" for n in range(count))).split(
             ","
         )
         header = [*given, *(f"column {n + 1}" for n in range(len(given), width))]
     if not (rows := shape.rows[vendor.title_rows :]):
         raise UserError("no rows of numbers were found in it")
-    return replace(shape, header=header, skip=shape.skip + vendor.title_rows, rows=rows)
+    filled = [n for n, line in enumerate(shape.text.split("\n")) if line and n >= shape.skip]
+    return replace(shape, header=header, skip=filled[vendor.title_rows], rows=rows)
 
 
 def _blocks(rows: Rows) -> Iterator[Block]:

@@ -27,15 +27,15 @@ class Vendor:
 
 VENDORS = {
     "ActiGraph epochs": Vendor(
-        r"(?i)epoch period.*\d:(?!00:00)\d\d:\d\d|\baxis ?1\W+axis ?2\b",
+        r"epoch period.*\d:(?!00:00)\d\d:\d\d|\baxis ?1\W+axis ?2\b",
         refusal=f"this is an ActiGraph epoch file; {COUNTS}",
     ),
     "a phone's gravity": Vendor(
-        r"(?i)\Agravity\.", refusal="it holds gravity alone: name the folder that it is in"
+        r"\Agravity\.", refusal="it holds gravity alone: name the folder that it is in"
     ),
-    "a phone's gyroscope": Vendor(r"(?i)\Agyroscope\.\w+\n[^\n]*\tz\ty\tx", refusal=ROTATION),
+    "a phone's gyroscope": Vendor(r"\Agyroscope\.\w+\n[^\n]*\tz\ty\tx", refusal=ROTATION),
     "Empatica E4": Vendor(
-        r"\A.*\n(?P<start>[^\t]{9,})\t(?P=start)\t(?P=start)\n(?P<rate>[\d.,]+)\t(?P=rate)\t",
+        r"\n(?P<start>\d[^\t]{8,})\t(?P=start)\t(?P=start)\n+(?P<rate>[1-9][-+e\d.,]+)\t(?P=rate)\t",
         header="x (g),y (g),z (g)",
         title_rows=2,
         scale=1 / 64,
@@ -64,6 +64,6 @@ VENDORS = {
 
 def vendor_of(text: str) -> tuple[Vendor, dict[str, str]]:
     for vendor in VENDORS.values():
-        if found := re.search(vendor.mark, text):
+        if found := re.search(vendor.mark, text, re.IGNORECASE):
             return vendor, found.groupdict()
     return Vendor(""), {}
