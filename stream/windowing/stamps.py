@@ -24,6 +24,8 @@ _MOST_HELD, _MOST_HELD_BYTES = 512, 1_000_000
 _REMEMBERED = 64
 # Interpolation must not turn a small chunk into a huge one.
 _MOST_STRETCH = 4
+# Unix seconds are exact to a quarter of a microsecond only.
+_SLACK = 0.01
 
 
 def check_stamped(chunk: StampedChunk) -> None:
@@ -109,11 +111,14 @@ class Numbering(msgspec.Struct, gc=False):
         stamps, samples = self._after_tail(batch)
         fresh = np.diff(np.maximum.accumulate(stamps), prepend=-np.inf) > 0
         stamps, samples, rate = stamps[fresh], samples[fresh], self.layout.rate
-        origin = float(stamps[0]) if self.due is None else self.due - self.next / rate
+        # A whole millisecond, as in a label's `time`, so that a reader can find the same grid.
+        begins = stamps[0] if self.due is None else self.due - self.next / rate
+        origin = math.ceil(1000 * begins - _SLACK) / 1000
         edges = np.flatnonzero(np.diff(stamps) > step) + 1
         for times, part in zip(np.split(stamps, edges), np.split(samples, edges), strict=True):
             moments = (times - origin) * rate
-            first, stop = max(self.next, math.ceil(moments[0])), math.floor(moments[-1]) + 1
+            first = max(self.next, math.ceil(moments[0] - _SLACK))
+            stop = math.floor(moments[-1] + _SLACK) + 1
             if 0 < stop - first <= _MOST_STRETCH * (len(times) + step * rate):
                 data = interpolate(first, stop, moments, part.T).tobytes("F")
                 yield Chunk(self.layout, data, first, self.recording, origin + first / rate)

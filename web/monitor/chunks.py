@@ -51,7 +51,7 @@ class RecordedChunks:
         assert last.source
         live, early, near = self._placer(last.label), self._placer(last.label), last.label.end
         past = self._earlier(back, last.source, early, near, _WHOLE)
-        ahead.follow(self._topic, {last.source.partition: last.source.offset + 1})
+        ahead.follow(self._topic, {last.source.partition: last.source.offset})
         while True:
             earlier = None if self._samples.full else next(past, None)
             self._reading, messages = earlier is not None, []
@@ -98,10 +98,12 @@ class RecordedChunks:
             if samples.full or any(each.stop <= (start - length) * placer.rate for each in pieces):
                 break
         after = reader.held(self._topic, source.partition)
-        after = range(max(after.start, source.offset + 1), after.stop)[: _AFTER * (end > label.end)]
+        after = range(max(after.start, source.offset), after.stop)[: _AFTER * (end > label.end)]
+        chunks: list[tuple[int, Chunk]] = []
         while after and samples.stop < end * placer.rate:
             messages = reader.read(self._topic, source.partition, after[:_SLAB_AFTER])
-            samples.add(placer.pieces(self._own(messages), label.end))
+            chunks = [*chunks[-1:], *self._own(messages)]
+            samples.add(placer.pieces(chunks, label.end))
             after = after[_SLAB_AFTER:]
         stop = math.floor(label.end * placer.rate + 1e-4)
         trace = samples.trace(placer.rate, start, end, (stop, source.offset))
@@ -115,10 +117,12 @@ class RecordedChunks:
         # Before the recording's own first chunk lie those of another with the same name.
         begins = first.offset or 0 if first and first.partition == source.partition else 0
         left = range(max(held.start, begins), min(held.stop, source.offset + 1))[-most:]
-        size = _FIRST_SLAB
+        size, chunks = _FIRST_SLAB, list[tuple[int, Chunk]]()
         while left:
             messages = reader.read(self._topic, source.partition, left[-size:])
-            pieces = placer.pieces(self._own(messages), near, back=True)
+            # Slabs share a chunk, since stamped samples are interpolated from one to the next.
+            chunks = [*self._own(messages), *chunks[:1]]
+            pieces = placer.pieces(chunks, near, back=True)
             near = pieces[0].start / placer.rate if pieces else near
             yield pieces
             left, size = left[:-size], min(4 * size, _LARGEST_SLAB)

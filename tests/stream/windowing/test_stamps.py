@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from physiostream.model.errors import UserError
 from physiostream.stream.core import Core
 from physiostream.stream.messages.chunk import decode_chunk
+from physiostream.stream.windowing.stamps import Numbering
 from support.signals import assert_same, chunk, engine, label, resume, saved, simulated
 
 START = 1.8e9
@@ -93,3 +94,12 @@ def test_times_in_other_units_are_refused(scale):
     for start in (START, 0):
         with pytest.raises(UserError, match="not ms or ns"):
             stamped((start + np.arange(5) / 50) * scale, WALK[:, :5])
+
+
+@pytest.mark.parametrize("start", [0, 0.0004, 0.0006, 0.123])
+def test_the_grid_begins_at_a_time_that_a_label_can_state(start):
+    piece = stamped(START + start + np.arange(1000) / 50, WALK[:, :1000], rate=50, end=True)
+    first = served([piece])[0]
+    again = Numbering("", "default", piece.layout, due=first.time - first.end).push(piece)
+    assert again[0] == Numbering("", "default", piece.layout).push(piece)[0]
+    assert again[0].index == 0
