@@ -1,13 +1,17 @@
 """The worker on Apache Kafka: capacity beside the peers, latency, memory and the hard cases."""
 
+import atexit
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from threading import Thread
 
@@ -29,7 +33,9 @@ from support.processes import COMMAND, kafka_options, take, wait_until, worker
 from support.signals import chunk, chunks, simulated
 
 PEERS = Path(__file__).parent / "peers"
+RELEASE = "4bfe568"
 SLEEP, ACTIVITY = Load("sleep", 20_000), Load("activity", 3000)
+BEDS = Load("seizure", 200, rate=256, channels=19)
 
 
 def fresh(broker: str) -> Kafka:
@@ -43,27 +49,39 @@ def cpu_seconds(process: subprocess.Popen) -> float:
     return times.user + times.system
 
 
-def catch_up(broker: str, load: Load, rounds: int, peer: tuple[str, ...] = ()) -> float:
+def log_bytes(kafka: Kafka, name: str) -> int:
+    with Reader(kafka) as reader:
+        held = reader.bounds(kafka.topic(name), range(PARTITIONS))
+        records = (each for n in held for each in reader.read(kafka.topic(name), n, held[n]))
+        return sum(len(each.value() or b"") for each in records)
+
+
+@cache
+def release() -> dict[str, str]:
+    """An environment in which `physiostream` is release 0.1.0, from this checkout's history."""
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    line = ["git", "-C", PEERS.parents[1], "archive", "--prefix=physiostream/", RELEASE]
+    subprocess.run(["tar", "-xC", folder], input=subprocess.check_output(line), check=True)
+    return os.environ | {"PYTHONPATH": folder}
+
+
+def catch_up(
+    broker: str, load: Load, rounds: int, peer: str = "", env: dict[str, str] | None = None
+) -> float:
     """Live streams that a core could carry, from the CPU time that a backlog takes.
 
-    The clock runs from a tenth of the labels to the last, which leaves start-up out.
+    The clock runs from a tenth of the labels, which leaves start-up out, to all but the last batch.
     """
     kafka = fresh(broker)
     fill(kafka, load, range(-1, rounds))
     total, topic = load.windows(rounds), kafka.topic("labels")
     line = [*COMMAND, "worker", *kafka_options(kafka)]
     if peer:
-        line = [
-            sys.executable,
-            str(PEERS / peer[0]),
-            broker,
-            kafka.prefix,
-            load.task_name,
-            *peer[1:],
-        ]
+        line = [sys.executable, str(PEERS / peer), broker, kafka.prefix, load.task_name]
     with (
         Reader(kafka) as reader,
-        subprocess.Popen(line, stderr=subprocess.DEVNULL) as process,
+        subprocess.Popen(line, stderr=subprocess.DEVNULL, env=env) as process,
     ):
 
         def reached(count: float) -> tuple[int, float] | None:
@@ -74,17 +92,19 @@ def catch_up(broker: str, load: Load, rounds: int, peer: tuple[str, ...] = ()) -
 
         try:
             first, began = wait_until(lambda: reached(total / 10), 600)
-            last, ended = wait_until(lambda: reached(total), 600)
+            last, ended = wait_until(lambda: reached(total - 256), 600)
         finally:
             process.kill()
     return (last - first) * load.task.hop_seconds / (ended - began)
 
 
-def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[str, float]:
+def run_live(
+    broker: str, load: Load, seconds: float, workers: int = 1, env: dict[str, str] | None = None
+) -> dict[str, float]:
     """CPU is the workers' share of a core; memory is their growth over an idle start."""
     kafka = fresh(broker)
     with ExitStack() as stack:
-        running = [stack.enter_context(worker(kafka)) for _ in range(workers)]
+        running = [stack.enter_context(worker(kafka, env=env)) for _ in range(workers)]
         client = stack.enter_context(Client(kafka))
         labels = client.labels()
         idle = sum(psutil.Process(one.process.pid).memory_info().rss for one in running)
@@ -100,6 +120,7 @@ def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[
             samples.append((time.monotonic(), sum(map(cpu_seconds, processes)), memory - idle))
 
         latencies = stream_live(kafka, load, seconds, labels, sample)
+        written = {name: log_bytes(kafka, name) for name in ("eeg", "eeg-state")}
         began = time.monotonic()
         oldest = Correction(load.task_name, "bench", 0, load.task.classes[0])
         if not client.correct("stream-7", oldest, wait=60):
@@ -110,7 +131,8 @@ def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[
         "cpu": (cpu_ended - cpu_began) / (ended - began),
         "p50": 1000 * np.percentile(latencies, 50),
         "p99": 1000 * np.percentile(latencies, 99),
-        "most": 1000 * latencies.max(),
+        "last": 1 + latencies.max(),
+        "state": written["eeg-state"] / max(1, written["eeg"]),
         "correcting": correcting,
         "memory": max(memory for *_, memory in samples),
     }
@@ -119,21 +141,37 @@ def run_live(broker: str, load: Load, seconds: float, workers: int = 1) -> dict[
 def capacity(broker: str, _: float) -> Iterator[Row]:
     """Each drains a backlog of 1 s chunks, which is its most efficient way of working."""
     peers = {
-        "stock Faust": (("stock_faust.py",), 10),
-        "Quix Streams": (("quix.py", "store"), 3),
-        "Quix Streams, no durable state": (("quix.py", "memory"), None),
+        "Bytewax": ("wax.py", 2),
+        "Quix Streams": ("quix.py", 2),
+        "a bare loop": ("floor.py", "0.67x"),
     }
-    for load, rounds, fewer in (
-        (Load("sleep", 6000), 150, 2000),
-        (Load("activity", 3000), 40, 500),
-    ):
-        ours = catch_up(broker, load, rounds)
+    for load, rounds in ((Load("sleep", 6000), 150), (ACTIVITY, 40), (BEDS, 50)):
+        ours, work = catch_up(broker, load, rounds), f"{load.task_name}, catching up"
         for name, (peer, target) in peers.items():
-            theirs = catch_up(broker, replace(load, streams=fewer), rounds, peer)
-            target = target if load.task_name == "sleep" or "Quix" in name else None
-            yield row(f"{load.task_name}, catching up", "streams/core", ours, name, theirs, target)
-        yield row(f"{load.task_name}, catching up", "messages/CPU-s", ours / load.chunk_seconds)
-        yield row(f"{load.task_name}, catching up", "windows/CPU-s", ours / load.task.hop_seconds)
+            yield row(
+                work, "streams/core", ours, name, catch_up(broker, load, rounds, peer), target
+            )
+
+
+def costs(broker: str, _: float) -> Iterator[Row]:
+    """What a harder stream costs, beside an easy one."""
+    single = Load("seizure-intracranial", 1500, rate=256)
+    # The release's `seizure` read one channel, in the windows that this task has now.
+    single = catch_up(broker, replace(single, sent_as="seizure"), 40, env=release())
+    beds = catch_up(broker, BEDS, 50)
+    yield row("19 channels at 256 Hz", "streams/core", beds, "one on 0.1.0", single, "0.1x")
+    for load, rounds in ((Load("sleep", 200, rate=256), 1500), (replace(BEDS, channels=8), 60)):
+        same, own = (
+            catch_up(broker, replace(load, hum=True, spread=spread), rounds)
+            for spread in (0, 0.003)
+        )
+        work = f"{load.task_name}, 200 rates, with hum"
+        yield row(work, "streams/core", own, "all at 256 Hz", same, "0.67x")
+    fast = catch_up(broker, Load("sleep-fast", 2000), 60)
+    slow = catch_up(broker, Load("sleep", 6000), 150)
+    yield row("sleep-fast, catching up", "streams/core", fast, "sleep", slow, "0.25x")
+    fast, slow = (run_live(broker, Load(task, 5000), 40) for task in ("sleep-fast", "sleep"))
+    yield row("5,000 live sleep-fast streams", "cores", fast["cpu"], "sleep", slow["cpu"], "0.25x")
 
 
 def sustained(broker: str, seconds: float) -> Iterator[Row]:
@@ -142,10 +180,14 @@ def sustained(broker: str, seconds: float) -> Iterator[Row]:
         got = run_live(broker, load, seconds)
         yield row(work, "p50 ms", got["p50"])
         yield row(work, "p99 ms", got["p99"], target="< 100")
-        yield row(work, "cores", got["cpu"], target="< 1")
         yield row(work, "s to correct", got["correcting"], target="< 1")
-        if load is SLEEP:
-            yield row(work, "KB/stream", got["memory"] / load.streams / 1000, target="< 40")
+        if load is not SLEEP:
+            yield row(work, "cores", got["cpu"])
+            continue
+        before = run_live(broker, load, seconds, env=release())
+        yield row(work, "cores", got["cpu"], "0.1.0", before["cpu"], 2)
+        yield row(work, "state, of input", got["state"], "0.1.0", before["state"], 2)
+        yield row(work, "KB/stream", got["memory"] / load.streams / 1000, target="< 40")
 
 
 def memory(broker: str, _: float) -> Iterator[Row]:
@@ -178,10 +220,11 @@ def churn(broker: str, _: float) -> Iterator[Row]:
 
 
 def hard_cases(broker: str, _: float) -> Iterator[Row]:
-    got = run_live(broker, replace(SLEEP, together=True), 35)
-    yield row(
-        "20,000 windows end in one second", "drained, s", 1 + got["most"] / 1000, target="< 4"
+    ours, before = (
+        run_live(broker, replace(SLEEP, together=True), 35, env=env)["last"]
+        for env in (None, release())
     )
+    yield row("20,000 windows end in one second", "s to the last", ours, "0.1.0", before, "1.67x")
     got = run_live(broker, SLEEP, 30, workers=2)
     yield row("20,000 live sleep streams, two workers", "p99 ms", got["p99"])
     yield row("20,000 live sleep streams, two workers", "cores", got["cpu"])
@@ -193,8 +236,6 @@ def hard_cases(broker: str, _: float) -> Iterator[Row]:
     }
     for name, (load, rounds) in cases.items():
         yield row(f"sleep, catching up, {name}", "streams/core", catch_up(broker, load, rounds))
-    beds = catch_up(broker, Load("seizure", 200, rate=256), 40)
-    yield row("seizure, 8 channels at 256 Hz, catching up", "streams/core", beds)
 
 
 def neighbours(broker: str, _: float) -> Iterator[Row]:

@@ -3,9 +3,10 @@
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
+from msgspec.structs import replace
 
 from physiostream.model.manifest import load_task
 from physiostream.model.task import Task
@@ -26,6 +27,13 @@ class Load:
     rate: int | None = None
     chunk_seconds: float = 1
     json: bool = False
+    channels: int = 0
+    """For a task that reads every channel: how many, if not the simulator's eight."""
+    sent_as: str = ""
+    """The task that the chunks name, if it is another."""
+    hum: bool = False
+    spread: float = 0
+    """Each device states its own measured rate, this far from the nominal one at most."""
     together: bool = False
     """All streams finish their windows in the same second, instead of at random times."""
 
@@ -45,16 +53,28 @@ class Load:
 
     def windows(self, rounds: int) -> int:
         """How many windows the leads and `rounds` more chunks a stream complete."""
-        grid, size = Grid.of(self.task, self.hz), round(self.hz * self.chunk_seconds)
-        return sum(grid.count((lead + rounds) * size) for lead in self.leads())
+        grid, size = cache(partial(Grid.of, self.task)), round(self.hz * self.chunk_seconds)
+        pairs = zip(self.rates(), self.leads(), strict=True)
+        return sum(grid(rate).count((lead + rounds) * size) for rate, lead in pairs)
+
+    def rates(self) -> list[float]:
+        return (self.hz * (1 + np.linspace(-self.spread, self.spread, self.streams))).tolist()
 
     def records(self, rounds: range, start: float) -> Iterator[tuple[float, bytes, bytes]]:
         """Yield (due, key, value). Round -1 is the leads; a chunk is due with its last sample."""
         size, step = round(self.hz * self.chunk_seconds), self.chunk_seconds
         signal = simulated(self.task_name, LOOP_SECONDS, rate=self.hz)
-        whole = chunk(self.task_name, np.hstack([signal, signal]), rate=self.hz)
+        if self.channels:
+            signal = np.array(
+                [np.roll(signal[n % len(signal)], 999 * n) for n in range(self.channels)]
+            )
+        if self.hum:
+            signal = signal + 20 * np.sin(2 * np.pi * 50 * np.arange(signal.shape[1]) / self.hz)
+        tasks = [self.sent_as or self.task_name]
+        whole = chunk(self.task_name, np.hstack([signal, signal]), rate=self.hz, tasks=tasks)
         width, loop = 4 * len(signal) * size, int(LOOP_SECONDS / step)
         encode = encode_json if self.json else encode_binary
+        layouts = [replace(whole.layout, rate=rate) for rate in self.rates()]
         streams = [(n, b"stream-%d" % n, lead) for n, lead in enumerate(self.leads())]
         for turn in rounds:
             for number, key, lead in streams:
@@ -62,7 +82,7 @@ class Load:
                 at = (number * 37 + first) % loop * width
                 due = start + (turn + 1 + number / self.streams) * step
                 data = whole.data[at : at + count * width]
-                piece = Chunk(whole.layout, data, first * size, "bench", due - count * step)
+                piece = Chunk(layouts[number], data, first * size, "bench", due - count * step)
                 yield due, key, encode(piece)
 
 

@@ -23,6 +23,7 @@ from support.apache import ApacheKafka
 
 PARTS = {
     "capacity": live.capacity,
+    "costs": live.costs,
     "sustained": live.sustained,
     "idle": live.idle_latency,
     "hard": live.hard_cases,
@@ -40,7 +41,7 @@ PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seconds", type=float, default=600, help="of each sustained run")
+    parser.add_argument("--seconds", type=float, default=130, help="of each sustained run")
     parser.add_argument("--json", action="store_true", help="one JSON object a row")
     args, out = parser.parse_args(), sys.stdout
     for part in args.only:

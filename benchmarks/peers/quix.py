@@ -1,4 +1,4 @@
-"""Quix Streams, with its state store (durable, like the worker) or with buffers in memory."""
+"""Quix Streams, with each stream's samples in its state store."""
 
 import sys
 import tempfile
@@ -6,34 +6,27 @@ import tempfile
 from plain import Plain
 from quixstreams import Application, State
 
-broker, prefix, task, keep = sys.argv[1:5]
+broker, prefix, task = sys.argv[1:4]
 plain = Plain(task)
-states: dict[bytes, bytes] = {}
 
 
-def durable(value: bytes, state: State) -> list[bytes]:
-    held, labels = plain.step(state.get_bytes("held"), value)
-    state.set_bytes("held", held)
-    return labels
-
-
-def in_memory(value: bytes, key: bytes, *_: object) -> list[bytes]:
-    states[key], labels = plain.step(states.get(key), value)
-    return labels
+def step(value: bytes, key: bytes, _time: int, _headers: object, state: State) -> list:
+    held = state.get_bytes("held")
+    state.set_bytes("held", bytes(plain.cut(key, held and bytearray(held), value)))
+    return plain.labels()
 
 
 with tempfile.TemporaryDirectory() as folder:
     app = Application(
         broker,
-        consumer_group=f"{prefix}quix-{keep}",
+        consumer_group=f"{prefix}quix",
         auto_offset_reset="earliest",
+        commit_interval=60,
         state_dir=folder,
         loglevel="ERROR",
     )
+    producer, topic = app.get_producer(), f"{prefix}labels"
     frame = app.dataframe(app.topic(prefix + plain.task.topic, value_deserializer="bytes"))
-    if keep == "store":
-        frame = frame.apply(durable, stateful=True, expand=True)
-    else:
-        frame = frame.apply(in_memory, metadata=True, expand=True)
-    frame.to_topic(app.topic(f"{prefix}labels", value_serializer="bytes"))
+    frame = frame.apply(step, stateful=True, metadata=True, expand=True)
+    frame.update(lambda made: producer.produce(topic, made[1], made[0]))
     app.run()

@@ -107,7 +107,11 @@ class RecordedChunks:
             after = after[_SLAB_AFTER:]
         stop = math.floor(label.end * placer.rate + 1e-4)
         trace = samples.trace(placer.rate, start, end, (stop, source.offset))
-        return trace or (_DELETED if self._state().samples else _UNREPORTED)
+        # Until a report reaches this window, it may not tell of a wrap before it.
+        state = self._state()
+        return trace or (
+            _DELETED if state.samples and state.windows > label.window else _UNREPORTED
+        )
 
     def _earlier(
         self, reader: Reader, source: Source, placer: Placer, near: float, most: int
