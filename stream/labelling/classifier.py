@@ -15,7 +15,7 @@ from physiostream.stream.labelling.state import Job, TrackState
 from physiostream.stream.messages.records import VERSION, Event, Label, label_id
 from physiostream.stream.signals.kinds import BASIC_CHECKS, kind_of
 from physiostream.stream.signals.prepare import Prepared, prepare
-from physiostream.stream.windowing.grid import Grid
+from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.windowing.window import Window
 
 
@@ -42,13 +42,14 @@ class Classifier:
     def label(self, jobs: Sequence[Job]) -> list[Outcome]:
         """Return an outcome for each job, in order, and move each track's state on."""
         outcomes = [Outcome(job, self._gap_record(job.window)) for job in jobs]
-        by_grid: dict[Grid, list[Outcome]] = defaultdict(list)
+        alike: dict[tuple[str, Sampling], list[Outcome]] = defaultdict(list)
         for outcome in outcomes:
-            if outcome.job.window.raw:
-                by_grid[outcome.job.window.grid].append(outcome)
+            if (window := outcome.job.window).raw:
+                alike[window.grid.task.name, window.grid.sampling].append(outcome)
 
         by_shape: dict[tuple[str, int], list[tuple[list[Outcome], Floats]]] = defaultdict(list)
-        for grid, group in by_grid.items():
+        for group in alike.values():
+            grid = group[0].job.window.grid
             prepared = prepare(grid.task, grid.sampling, [each.job.window.raw for each in group])
             _mark_unworn(grid.task, group, prepared)
             for outcome, status, coverage in zip(

@@ -29,7 +29,9 @@ _RATE_OF_ONE_SAMPLE = 100.0
 # 0x93 starts no UTF-8 text, so JSON is never mistaken for the binary form.
 MAGIC = b"\x93P"
 _HEADER = struct.Struct("<2sBBHHqd")
-_HEADER_BYTES, _unpack_header = _HEADER.size, _HEADER.unpack_from
+HEADER_BYTES, _unpack_header = _HEADER.size, _HEADER.unpack_from
+unpack_place = struct.Struct("<8sqd").unpack_from
+"""The same header, as the bytes that a recording's chunks share, then `index` and `time`."""
 _END = 1
 
 _Name: TypeAlias = Annotated[str, msgspec.Meta(max_length=128)]
@@ -222,12 +224,12 @@ def _from_binary(value: bytes) -> Chunk:
     _, version, flags, name_size, layout_size, index, time = _unpack_header(value)
     if version != VERSION:
         check_version("chunk", version, VERSION)
-    layout_at = _HEADER_BYTES + name_size
+    layout_at = HEADER_BYTES + name_size
     data_at = layout_at + layout_size
     layout, data = _decode_layout(value[layout_at:data_at]), value[data_at:]
     if len(data) % (4 * len(layout.channels)) or data_at > len(value):
         raise UserError("ragged samples: the bytes are not a whole number of float32 a channel")
-    recording = value[_HEADER_BYTES:layout_at].decode()
+    recording = value[HEADER_BYTES:layout_at].decode()
     return Chunk(layout, data, index, recording, time if time == time else None, flags & _END > 0)
 
 

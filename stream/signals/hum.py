@@ -15,8 +15,11 @@ _LONGEST_FIT = 2560
 _FAINTEST_HUM_UV = 0.3
 
 
-def remove_hum(samples: Floats, spectrum: Spectrum) -> NDArray[np.bool_]:
-    """Subtract mains hum, in place, from the windows that have it; return which ones did."""
+def remove_hum(samples: Floats, spectrum: Spectrum, *, rounded: bool) -> NDArray[np.bool_]:
+    """Subtract mains hum, in place, from the windows that have it; return which ones did.
+
+    A `rounded` rate moves the hum by up to 0.3 Hz, so the notch is wider.
+    """
     rate = spectrum.rate
     # Below twice its frequency, mains shows as an alias. One that lands among the brain's own
     # rhythms cannot be removed without them, and is left in.
@@ -29,30 +32,33 @@ def remove_hum(samples: Floats, spectrum: Spectrum) -> NDArray[np.bool_]:
         humming |= (line.mean(1) > _HUM_RATIO * background) & (line.sum(1) > _FAINTEST_HUM_UV**2)
     if humming.any():
         cycles = tuple(hz / rate for hz in lines_hz)
-        samples[humming] = _without_tones(samples[humming], cycles, round(rate))
+        samples[humming] = _without_tones(samples[humming], cycles, round(rate), rounded)
     return humming
 
 
-def _without_tones(samples: Floats, cycles_per_sample: tuple[float, ...], second: int) -> Floats:
+def _without_tones(samples: Floats, cycles: tuple[float, ...], second: int, wide: bool) -> Floats:
     """Fit the tones anew every few seconds: long enough for a narrow notch, yet cheap."""
     size = samples.shape[-1]
     block = -(-size // max(1, size // max(second, min(10 * second, _LONGEST_FIT))))
-    fit, tone = _tone_model(cycles_per_sample, block, 3 + block // (2 * second))
-    rows = samples.reshape(-1, size).astype(np.float64)
-    whole = size // block * block
-    blocks = rows[:, :whole].reshape(-1, block)
-    tail = rows[:, -block:] - rows[:, -block:] @ fit @ tone
-    rows[:, :whole] = (blocks - blocks @ fit @ tone).reshape(-1, whole)
-    rows[:, -block:] = tail
-    return rows.astype(np.float32).reshape(samples.shape)
+    fit, tone = _tone_model(cycles, block, 3 + (3 if wide else 1) * block // (2 * second))
+    rows = samples.reshape(-1, size)
+    cleaned = np.empty_like(rows)
+    for start in (*range(0, size - block, block), size - block):
+        part = rows[:, start : start + block]
+        np.subtract(part, part @ fit @ tone, out=cleaned[:, start : start + block])
+    return cleaned.reshape(samples.shape)
 
 
 @lru_cache(maxsize=32)
-def _tone_model(
-    cycles_per_sample: tuple[float, ...], size: int, degree: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Least squares for tones that wander by 0.2 Hz, beside a slow trend that is left alone."""
+def _tone_model(cycles: tuple[float, ...], size: int, degree: int) -> tuple[Floats, Floats]:
+    """Least squares for tones that wander by 0.2 Hz, beside a slow trend that is left alone.
+
+    The tones have so many `cycles` a sample.
+    """
     slow = np.polynomial.legendre.legvander(np.linspace(-1, 1, size), degree).T
-    phases = 2 * np.pi * np.outer(cycles_per_sample, np.arange(size))
+    phases = 2 * np.pi * np.outer(cycles, np.arange(size))
     tone = np.vstack([slow * wave for wave in (*np.sin(phases), *np.cos(phases))])
-    return np.linalg.pinv(np.vstack([tone, slow]), rcond=1e-6)[:, : len(tone)], tone
+    fit = np.linalg.pinv(np.vstack([tone, slow]), rcond=1e-6)[:, : len(tone)]
+    # In an orthonormal basis no large terms cancel, so single precision is enough.
+    basis = np.linalg.qr(tone.T).Q
+    return (fit @ (tone @ basis)).astype(np.float32), basis.T.astype(np.float32, order="C")

@@ -5,14 +5,15 @@ end it mirrors the signal instead of looking ahead, so resampling delays no labe
 """
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
 
+ROUNDING = 0.005
 _KAISER_BETA = 6.0
 _OVERSAMPLING = 8
 # Zero crossings on each side of the filter.
@@ -21,22 +22,26 @@ _REACH = 10
 _BLOCK = 16
 
 
-@dataclass(frozen=True)
-class Sampling:
+class Sampling(NamedTuple):
     """How one window comes from a device. Every count is in the device's own samples."""
 
     rate: float
+    """The round rate nearest to the device's, so that devices of one make share a batch."""
     channels: int
     length: int
     margin: int
     """Earlier samples that come with each window, for the resampling filter."""
+    rounded: bool
+    """Whether the device's rate is another, by `ROUNDING` at most."""
 
     @classmethod
     def of(cls, task: Task, rate: float, channels: int) -> "Sampling":
+        choices = task.rate, 2.0 ** round(math.log2(rate)), float(f"{rate:.2g}")
+        near = next((c for c in choices if abs(c / rate - 1) <= ROUNDING), float(f"{rate:.3g}"))
         # The slack keeps a length that is a whole number on paper from rounding down.
-        length = max(2, math.floor(task.window * rate / task.rate + 1e-4))
+        length = max(2, math.floor(task.window * near / task.rate + 1e-4))
         reach = math.ceil(_REACH * max(1, length / task.window))
-        return cls(rate, channels, length, 0 if length == task.window else reach)
+        return cls(near, channels, length, 0 if length == task.window else reach, near != rate)
 
 
 def resample(samples: Floats, *, margin: int, length: int) -> Floats:

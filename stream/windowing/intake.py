@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from physiostream.stream.messages.chunk import Chunk, Layout
 from physiostream.stream.messages.records import Loss, Phase
-from physiostream.stream.windowing.fingerprints import compare, mark
+from physiostream.stream.windowing.fingerprints import PLACES, compare, mark
 from physiostream.stream.windowing.routes import same_rate
 from physiostream.stream.windowing.track import Track
 
@@ -18,7 +18,7 @@ _MOST_HOLES = 32
 _COUNTER_SIZES = (2**16, 2**24, 2**32)
 _LONGEST_LOSS_AT_A_WRAP = 4096
 _CLOCK_SLACK_SECONDS = 2
-_PACE_SECONDS = 5
+_PACE_SECONDS, _RAREST_PACE_SECONDS = 5, 600
 _PACE_TOLERANCE = 0.15
 
 Relation: TypeAlias = Literal["follows", "ahead", "fills", "repeats", "behind", "clashes", "unlike"]
@@ -76,7 +76,7 @@ class Intake(msgspec.Struct, gc=False):
     pace: tuple[int, float, float] | None = None
     """An index, its time, and the rate that the times showed up to it."""
     due: int = 0
-    """The index of the next mark. The pace is checked there too."""
+    """The index at which the pace is next checked."""
     taken: int = 0
     dropped: dict[Loss, int] = msgspec.field(default_factory=dict)
     tracks: dict[str, Track] = msgspec.field(default_factory=dict)
@@ -151,16 +151,16 @@ class Intake(msgspec.Struct, gc=False):
         self.tail = chunk.data[-TAIL_BYTES:]
         if chunk.time is not None or self.last_time is None:
             self.last_index, self.last_time = chunk.index, chunk.time
-        return self._inspect(chunk) if self.next > self.due else None
+        if self.next > PLACES[len(self.marks) // 2]:
+            mark(self.marks, chunk)
+        return self._check_pace(chunk) if self.next >= self.due else None
 
-    def _inspect(self, chunk: Chunk) -> float | None:
-        self.due, rate = mark(self.marks, chunk), self.layout.rate
+    def _check_pace(self, chunk: Chunk) -> float | None:
+        rate, age = self.layout.rate, (self.next - self.base) / self.layout.rate
+        self.due = self.next + round(rate * min(max(_PACE_SECONDS, age / 2), _RAREST_PACE_SECONDS))
         if chunk.time is None:
             return None
         index, time, before = self.pace or (chunk.index, chunk.time, rate)
-        if chunk.index - index < _PACE_SECONDS * rate:
-            self.pace = index, time, before
-            return None
         shown = (chunk.index - index) / (chunk.time - time) if chunk.time > time else rate
         self.pace = chunk.index, chunk.time, shown
         # A clock that is set shows once. A wrong rate shows twice, and the same both times.

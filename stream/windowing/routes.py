@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from weakref import WeakValueDictionary
 
 import msgspec
 import numpy as np
@@ -17,9 +16,6 @@ from physiostream.stream.signals.units import conversion
 from physiostream.stream.windowing.grid import Grid
 
 _RATE_TOLERANCE = 0.01
-
-# Windows are batched by their grid, so all routes of one task, rate and width share one.
-_grids: WeakValueDictionary[tuple[Task, float, int], Grid] = WeakValueDictionary()
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -70,8 +66,7 @@ def find_routes(tasks: Mapping[str, Task], default: str, layout: Layout) -> tupl
         as_sent = columns == list(range(len(layout.channels))) and set(factors) == {1}
         names = tuple(layout.channels[at] for at in columns)
         keys = tuple(map(kind_of(task).channel_key, names))
-        shape = task, layout.rate, len(columns)
-        grid = _grids.setdefault(shape, Grid.of(*shape))
+        grid = Grid.of(task, layout.rate, len(columns))
         routes.append(Route(name, grid, names, keys, columns, np.array(factors, "<f4"), as_sent))
     return tuple(routes)
 

@@ -63,7 +63,7 @@ class Windower:
         self._closed = OrderedDict(((each.stream, each.name), each) for each in state.closed)
         self._flows: dict[tuple[str, str], _Flow] = {}
         """The recordings whose next chunk needs no judging if it follows the last."""
-        self._next_sweep = state.next_sweep
+        self.next_sweep = state.next_sweep
         self._output: list[Window | TrackEnd] = []
         self._news: News = []
         self._numberings: dict[str, dict[str, Numbering]] = {}
@@ -80,10 +80,20 @@ class Windower:
         """The live state, not a copy."""
         lineages = list(self._open.values()), list(self._closed.values())
         numberings = [each for own in self._numberings.values() for each in own.values()]
-        return WindowingState(*lineages, self._next_sweep, numberings)
+        return WindowingState(*lineages, self.next_sweep, numberings)
 
     def lineages(self, stream: str) -> Collection[Lineage]:
         return self._streams.get(stream, {}).values()
+
+    def room(self, stream: str, recording: str) -> tuple[int, int, float] | None:
+        """Return the next index, and the index and time before which chunks only add samples."""
+        flow = self._flows.get((stream, recording))
+        if flow is None or stream in self._numberings:
+            return None
+        intake, due = flow.intake, flow.intake.due
+        for _, track in flow.tracks:
+            due = min(due, intake.base + track.due)
+        return intake.next, due, intake.seen + self._limits.idle_seconds
 
     def take(self) -> list[Window | TrackEnd]:
         """Return, in order, what the chunks pushed since the last call have given."""
@@ -96,7 +106,7 @@ class Windower:
 
     def push(self, stream: str, chunk: Chunk, now: float = 0.0, offset: int = 0) -> None:
         """Cut the windows that a chunk completes. One that raises `UserError` adds no sample."""
-        if now >= self._next_sweep:
+        if now >= self.next_sweep:
             self.sweep(now)
         flow = self._flows.get((stream, chunk.recording))
         if (
@@ -116,8 +126,8 @@ class Windower:
 
     def sweep(self, now: float) -> None:
         """Close what has been silent for too long. A later chunk would do the same for its own."""
-        if now >= self._next_sweep:
-            self._next_sweep = now + self._limits.idle_seconds / 60
+        if now >= self.next_sweep:
+            self.next_sweep = now + self._limits.idle_seconds / 60
             for numbering in self.state().numberings:
                 self._stop_waiting(numbering, now)
             for lineage in list(self._open.values()):

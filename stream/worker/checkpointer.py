@@ -13,6 +13,7 @@ from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError
 
 from physiostream.stream.kafka.reader import Reader
 from physiostream.stream.labelling.classifier import Classifier
+from physiostream.stream.messages.records import CHECKPOINT_SECONDS
 from physiostream.stream.signals.kinds import kinds
 from physiostream.stream.windowing.windower import Windower
 from physiostream.stream.worker.checkpoint import Checkpoint, encode_checkpoint
@@ -26,8 +27,8 @@ log = logging.getLogger(__name__)
 Commit: TypeAlias = Callable[[dict[TopicPartition, int]], Awaitable[None]]
 
 _COMMIT_SECONDS = 10
-# Checkpoints of a partition come every 1 to 30 s, as often as this bandwidth allows.
-_BYTES_A_SECOND = 100_000
+# A partition's checkpoints come at least a second apart, and as often as this bandwidth allows.
+_BYTES_A_SECOND = 40_000
 _READERS = 4
 
 
@@ -42,13 +43,12 @@ class Checkpointer:
 
     def due(self, partitions: Iterable[Partition]) -> list[Partition]:
         """Return those to checkpoint now: all that are small, but only one large one."""
-        now, longest = time.monotonic(), min(30, self._settings.stall_seconds / 4)
-        due, size = [], 0
+        now, due, size = time.monotonic(), [], 0
         for partition in sorted(partitions, key=lambda each: each.checkpoint_time):
             held = partition.checkpoint_bytes
-            interval = min(max(1, held / _BYTES_A_SECOND), longest)
+            interval = min(max(1, held / _BYTES_A_SECOND), CHECKPOINT_SECONDS)
             # Senders to the embedded broker wait for commits, since it holds so little.
-            enough = 1_000_000 if self._embedded else max(16_000_000, 4 * held)
+            enough = 1_000_000 if self._embedded else max(16_000_000, 10 * held)
             ripe = partition.bytes_since >= enough or now - partition.checkpoint_time >= interval
             if partition.changed and ripe and size < 1_000_000:
                 due.append(partition)
@@ -60,7 +60,7 @@ class Checkpointer:
         blobs, offsets, states = [], {}, []
         for partition in partitions:
             offset = offsets[partition.place] = partition.offset
-            state = partition.windower.state(), partition.labelling, partition.stored
+            state = partition.windowing(), partition.labelling, partition.stored
             topic = partition.topic_id, partition.siblings
             blobs.append(encode_checkpoint(Checkpoint(offset, *state, partition.ledger, *topic)))
             states += self.changed_states(partition)
@@ -112,6 +112,7 @@ class Checkpointer:
         else:
             for partition in partitions:
                 partition.committed = offsets[partition.place]
+                partition.commit_time = time.monotonic()
         for partition, keys in zip(partitions, written, strict=True):
             if not deposed:
                 keys, partition.stored = partition.stored, keys

@@ -52,7 +52,7 @@ class Progress:
         self._waiting: dict[TopicPartition, tuple[int | None, float]] = {}
 
     def observe(self, unfinished: dict[TopicPartition, int | None]) -> None:
-        """Take the committed offset of each partition that the broker shows to have work."""
+        """Take the offset that has to move, of each partition that has work."""
         now, before = time.monotonic(), self._waiting
         self._heard = now
         self._waiting = {

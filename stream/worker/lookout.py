@@ -13,7 +13,7 @@ from aiokafka.errors import IllegalStateError, KafkaError
 from physiostream.model.errors import UserError
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.kafka.writer import Writer
-from physiostream.stream.messages.records import Heartbeat
+from physiostream.stream.messages.records import CHECKPOINT_SECONDS, Heartbeat
 from physiostream.stream.worker.group import Group
 from physiostream.stream.worker.health import Metrics, Progress
 
@@ -61,9 +61,11 @@ class Lookout:
         lag = sum(max(0, each) for each in lags.values())
         self._metrics.lag.set(lag)
         self._metrics.streams.set(sum(len(each.windower) for each in partitions.values()))
-        self._progress.observe(
-            {place: p.committed for place, p in partitions.items() if lags[place] > 0 or p.changed}
-        )
+        # Work is done once it is committed, and that may wait for its checkpoint's turn.
+        since = time.monotonic() - CHECKPOINT_SECONDS
+        unread = {place: p.offset for place, p in partitions.items() if lags[place] > 0}
+        unsaved = (p for p in partitions.values() if p.changed and p.commit_time < since)
+        self._progress.observe(unread | {p.place: p.committed for p in unsaved})
         for place, partition in partitions.items():
             # Nothing waits, and nothing that was fetched has been on its way for the last second.
             if not lags[place] and self._offsets.get(place) == partition.offset:

@@ -12,9 +12,10 @@ from physiostream.stream.labelling.state import LabellingState, Step, StreamEdit
 from physiostream.stream.messages import edits
 from physiostream.stream.messages.chunk import decode_chunk, stream_id
 from physiostream.stream.messages.records import VERSION, Rejection
+from physiostream.stream.windowing.gatherer import Gatherer
 from physiostream.stream.windowing.intake import Intake
 from physiostream.stream.windowing.window import Window
-from physiostream.stream.windowing.windower import Windower
+from physiostream.stream.windowing.windower import Windower, WindowingState
 from physiostream.stream.worker.ledger import Changes, Ledger
 
 log = logging.getLogger(__name__)
@@ -58,9 +59,18 @@ class Partition:
     """Whether it needs a checkpoint though its offset has not moved."""
     checkpoint_bytes: int = 0
     checkpoint_time: float = field(default_factory=time.monotonic)
+    commit_time: float = field(default_factory=time.monotonic)
     bytes_since: int = 0
     _reported_to: float = 0.0
     _next_expiry: float = 0.0
+
+    def __post_init__(self) -> None:
+        self._gatherer = Gatherer(self.windower)
+
+    def windowing(self) -> WindowingState:
+        """The windower's state, with every record that has been processed."""
+        self._gatherer.settle()
+        return self.windower.state()
 
     @property
     def changed(self) -> bool:
@@ -74,17 +84,22 @@ class Partition:
                 *(*self.place, records[0].offset - self.offset),
             )
         got, push, wall_clock, size = Yield(), self.windower.push, time.time(), 0
+        gather, follow = self._gatherer.gather, self._gatherer.follow
         for record in records:
-            stream, chunk, value = None, None, record.value or b""
+            key, value = record.key, record.value or b""
             size += len(value)
             # Any other kind of time stamp is the producer's own clock.
             now = record.timestamp / 1000 if record.timestamp_type == _APPEND_TIME else wall_clock
+            if gather(key, value, now, record.offset):
+                continue
+            stream = chunk = None
             try:
-                stream = stream_id(record.key)
+                stream = stream_id(key)
                 if value[:2] == edits.MAGIC:
                     self._edit(got, stream, edits.decode_edit(value), now)
                 else:
                     push(stream, chunk := decode_chunk(value), now, record.offset)
+                    follow(key, stream, chunk, value)
             except UserError as error:
                 lost = chunk.length if chunk else 0
                 self._reject(got, stream, str(error), (record.offset, now), lost)
@@ -101,14 +116,14 @@ class Partition:
     def rest(self) -> Yield:
         """Let time pass on a partition to which nothing comes."""
         got, now, self.quiet_until = Yield(), self.quiet_until, 0.0
-        self.windower.sweep(now)
+        self._gatherer.sweep(now)
         self._expire(got, now)
         self.stirred |= bool(got.steps or self.ledger.changes.recordings)
         return got
 
     def take_changes(self) -> Changes:
         since = self._reported_to
-        for lineage in self.windower.state().open:
+        for lineage in self.windowing().open:
             for intake in lineage.intakes:
                 if (seen := lineage.stray.intake.seen if lineage.stray else intake.seen) >= since:
                     self.ledger.touch(intake)

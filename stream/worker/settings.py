@@ -21,4 +21,4 @@ class Settings:
     http: tuple[str, int] | None = None
     """None is loopback, on `HTTP_PORT` or the next free port."""
     stall_seconds: float = 120
-    """With work waiting and no commit: unhealthy after half of this, and exit after all of it."""
+    """With work waiting and no progress: unhealthy after half of this, and exit after all of it."""

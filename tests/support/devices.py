@@ -200,7 +200,7 @@ class Bench:
         """Report, and go on from a checkpoint."""
         old = self.partition
         self.states |= report(old, {"sleep": "model"}, ("labels", 1))
-        state = old.windower.state(), old.labelling, [], old.ledger
+        state = old.windowing(), old.labelling, [], old.ledger
         saved = decode_checkpoint(encode_checkpoint(Checkpoint(old.offset, *state)))
         windower = Windower(self.tasks, self.tasks[0].name, self.limits, saved.windowing)
         kept = windower, saved.labelling, saved.ledger, saved.offset, saved.offset, []

@@ -6,7 +6,13 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import msgspec
 
-from physiostream.stream.messages.records import Event, Label, RecordingState, Rejection
+from physiostream.stream.messages.records import (
+    CHECKPOINT_SECONDS,
+    Event,
+    Label,
+    RecordingState,
+    Rejection,
+)
 
 RECENT_WINDOWS = 40
 
@@ -19,8 +25,7 @@ _MOST_RECORDINGS = 256
 _AT_ONCE_SECONDS = 0.5
 _LONGEST_PACE_SECONDS = 120
 _ON_TIME_SECONDS = 120
-# A worker reports a recording at least this often.
-_REPORT_SECONDS = 35
+_REPORT_SECONDS = CHECKPOINT_SECONDS + 5
 _NUMBER = re.compile(r"\d+")
 # Rows then share one string a state, instead of holding forty of their own.
 _shared = lru_cache(maxsize=1024)(str)

@@ -81,7 +81,7 @@ def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Findings:
     basic = check_basic(window, railed_share=0.5 if task.every_channel else 0.1)
     remove_offset(samples, margin, task)
     spectrum = Spectrum(window, rate)
-    had_hum = remove_hum(samples, spectrum)
+    had_hum = remove_hum(samples, spectrum, rounded=sampling.rounded)
     if had_hum.any():
         spectrum = Spectrum(window, rate)
     hum_alone, *others = _check(window, spectrum, had_hum)

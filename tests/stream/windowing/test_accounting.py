@@ -39,8 +39,11 @@ def test_no_sample_vanishes(history, timed, seed):
         bench.send(pieces[:half], seconds=0.1).restart().send(pieces[half:], seconds=0.1)
     dropped = bench.wait(4000).dropped
     in_windows = round(sum(one.coverage * one.grid.sampling.length for one in bench.windows))
-    assert in_windows + dropped.total() == bench.sent["bed"]
-    assert in_windows == sum(state.taken for state in bench.states.values())
+    taken = sum(state.taken for state in bench.states.values())
+    assert taken + dropped.total() == bench.sent["bed"]
+    # A rounded rate stretches a window over the few samples by which its span differs.
+    grids = [one.grid for one in bench.windows if one.grid.sampling.rounded]
+    assert abs(in_windows - taken) <= sum(abs(30 * g.rate - g.sampling.length) + 1 for g in grids)
     values = np.hstack([piece.samples[0] for piece in sent])
     assert dropped["repeated"] <= len(values) - len(np.unique(values))
     if dropped.keys() - {"repeated", "unfinished"}:
