@@ -14,7 +14,7 @@ from physiostream.model.readout import Readout
 from physiostream.model.task import Floats
 
 # More windows than this at once fall out of the CPU's cache.
-ENCODER_SLICE = 32
+ENCODER_SLICE = 64
 READOUT_SLICE = 128
 # The context's cost for each window grows with the number of windows in a call.
 CONTEXT_SLICE = 64

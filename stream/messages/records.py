@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 VERSION = 1
-CHECKPOINT_SECONDS = 60
+CHECKPOINT_SECONDS = 70
 """A worker saves a partition's state, and reports its recordings, at least this often."""
 _PLAIN = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
 

@@ -157,7 +157,7 @@ class Intake(msgspec.Struct, gc=False):
 
     def _check_pace(self, chunk: Chunk) -> float | None:
         rate, age = self.layout.rate, (self.next - self.base) / self.layout.rate
-        self.due = self.next + round(rate * min(max(_PACE_SECONDS, age / 2), _RAREST_PACE_SECONDS))
+        self.due = self.next + round(rate * min(max(_PACE_SECONDS, age), _RAREST_PACE_SECONDS))
         if chunk.time is None:
             return None
         index, time, before = self.pace or (chunk.index, chunk.time, rate)

@@ -85,15 +85,15 @@ class Windower:
     def lineages(self, stream: str) -> Collection[Lineage]:
         return self._streams.get(stream, {}).values()
 
-    def room(self, stream: str, recording: str) -> tuple[int, int, float] | None:
-        """Return the next index, and the index and time before which chunks only add samples."""
+    def room(self, stream: str, recording: str, index: int) -> tuple[int, float] | None:
+        """Return the index and time before which chunks from `index` on would only add samples."""
         flow = self._flows.get((stream, recording))
-        if flow is None or stream in self._numberings:
+        if flow is None or flow.intake.next != index or stream in self._numberings:
             return None
         intake, due = flow.intake, flow.intake.due
         for _, track in flow.tracks:
             due = min(due, intake.base + track.due)
-        return intake.next, due, intake.seen + self._limits.idle_seconds
+        return due, intake.seen + self._limits.idle_seconds
 
     def take(self) -> list[Window | TrackEnd]:
         """Return, in order, what the chunks pushed since the last call have given."""

@@ -46,7 +46,9 @@ class Checkpointer:
         now, due, size = time.monotonic(), [], 0
         for partition in sorted(partitions, key=lambda each: each.checkpoint_time):
             held = partition.checkpoint_bytes
-            interval = min(max(1, held / _BYTES_A_SECOND), CHECKPOINT_SECONDS)
+            # Each holds the labels up for a moment, so they must not all fall due together.
+            longest = CHECKPOINT_SECONDS - partition.place.partition % 16 / 2
+            interval = min(max(1, held / _BYTES_A_SECOND), longest)
             # Senders to the embedded broker wait for commits, since it holds so little.
             enough = 1_000_000 if self._embedded else max(16_000_000, 10 * held)
             ripe = partition.bytes_since >= enough or now - partition.checkpoint_time >= interval

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -43,6 +44,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             isolation_level="read_committed",
             fetch_max_wait_ms=fetch_wait_ms(embedded),
             fetch_max_bytes=16 << 20,
+            max_partition_fetch_bytes=4 << 20,
             session_timeout_ms=SESSION_SECONDS * 1000,
             rebalance_timeout_ms=30_000,
             heartbeat_interval_ms=500,
@@ -60,6 +62,17 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         if self.consumer._fetcher.error_future.done():
             raise ConnectionError("the Kafka consumer has stopped fetching: restart the worker")
         return await self._fetch(timeout)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Let records gather at the broker. Those of an early request would only grow old here."""
+        self.consumer.pause(*self.consumer.assignment())
+        try:
+            yield
+        finally:
+            # During a hand-over, the taking over resumes them.
+            if self.ready:
+                self.consumer.resume(*self.consumer.assignment())
 
     async def follow_topics(self) -> None:
         """Read a topic from its start if it has been deleted and created again."""

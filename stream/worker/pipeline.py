@@ -39,7 +39,7 @@ from physiostream.stream.worker.settings import Settings
 
 _encode = msgspec.json.Encoder().encode
 # A fetch with this many records shows a busy worker, which gains by letting the next one grow.
-_BUSY_RECORDS = range(8, 1000)
+_BUSY_RECORDS = 8
 # Changes wait for a checkpoint, unless short recordings pile up so many of them.
 _MOST_UNREPORTED = 500
 
@@ -119,9 +119,12 @@ class Pipeline:
         """Feed the first agent, for ever. An empty fetch still gives checkpoints their turn."""
         while True:
             fetched = await self._group.fetch(timeout=0.25)
-            began = time.monotonic()
-            await self._fetched.put(fetched)
-            if sum(map(len, fetched.records.values())) in _BUSY_RECORDS:
+            if fetched.more or sum(map(len, fetched.records.values())) < _BUSY_RECORDS:
+                await self._fetched.put(fetched)
+                continue
+            with self._group.paused():
+                began = time.monotonic()
+                await self._fetched.put(fetched)
                 await asyncio.sleep(0)
                 await asyncio.sleep(began + self._settings.batch_wait - time.monotonic())
 

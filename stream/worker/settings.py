@@ -14,7 +14,7 @@ class Settings:
     kafka: Kafka
     limits: Limits = field(default_factory=Limits)
     batch_size: int = 256
-    batch_wait: float = 0.01
+    batch_wait: float = 0.04
     """Seconds from the start of one micro-batch to the next, unless that one is full sooner."""
     partitions: int = PARTITIONS
     """For the topics that the worker creates."""

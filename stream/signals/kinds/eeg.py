@@ -132,11 +132,12 @@ def _square(rows: Floats) -> Mask:
     powers = steps * steps
     # The kurtosis of a smooth rhythm's steps is 1.5.
     sharp = count * np.vecdot(powers, powers) > 2.2 * np.square(powers.sum(1))
-    size = 1 << (3 * count // 2).bit_length()
-    echoes = np.fft.irfft(np.square(np.abs(np.fft.rfft(np.abs(steps) * steps, size))))
-    lags = np.arange(count // 4, count // 2)
-    inverted = (echoes[:, lags] / (1 - lags / count)).min(1) < -0.5 * echoes[:, 0]
-    return np.asarray(sharp & inverted)
+    size, steps = 1 << (3 * count // 2).bit_length(), steps[sharp]
+    # With no `norm`, NumPy would work in double precision.
+    power = np.square(np.abs(np.fft.rfft(np.abs(steps) * steps, size, norm="ortho")))
+    echoes, lags = np.fft.irfft(power), np.arange(count // 4, count // 2)
+    sharp[sharp] = (echoes[:, lags] / (1 - lags / count)).min(1) < -0.5 * echoes[:, 0]
+    return np.asarray(sharp)
 
 
 def _pulsed(samples: Floats) -> Mask:
