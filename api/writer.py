@@ -21,9 +21,11 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class LabelWriter:
-    """Writes the header at once. Given `classes`, CSV has a column for each one's probability."""
+    """Writes any header at once. Given `classes`, CSV has a column for each one's probability."""
 
-    def __init__(self, out: TextIO, format: str = "table", classes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, out: TextIO, format: str = "table", classes: Sequence[str] = (), header: bool = True
+    ) -> None:
         self._out, self._classes = out, tuple(classes)
         self._csv = csv.writer(out, lineterminator="\n")
         rows: dict[str, Callable[[Label], object]] = {
@@ -32,9 +34,9 @@ class LabelWriter:
             "csv": self._csv_row,
         }
         self._row = rows[format]
-        if format == "table":
+        if header and format == "table":
             out.write(_TABLE_ROW.format(*_TABLE_HEAD) + "\n")
-        elif format == "csv":
+        elif header and format == "csv":
             shares = [cell(f"p_{name}") for name in classes] or ["probabilities"]
             self._csv.writerow([*_COLUMNS, "label", "confidence", "model", "windows", *shares])
 

@@ -52,7 +52,7 @@ def night(*_: object) -> Iterator[Row]:
             yasa.SleepStaging(raw, eeg_name="EEG Fpz-Cz").predict()
 
         mine, peer = (median_seconds(work, time.process_time) for work in (ours, theirs))
-    yield row("classify an 8-hour night, in process", "CPU-s", mine, "YASA", peer, 3)
+    yield row("classify an 8-hour night, in process", "CPU-s", mine, "YASA", peer, 10)
 
 
 def start_up(broker: str, _: float) -> Iterator[Row]:

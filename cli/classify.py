@@ -4,20 +4,23 @@ import argparse
 import logging
 import sys
 from collections import deque
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 import msgspec
 
 from physiostream.api import exports
-from physiostream.api.labelling import label_recording, load_engine
+from physiostream.api.labelling import label_recording
 from physiostream.api.overview import overview, summary_text
 from physiostream.api.timeline import Timeline
 from physiostream.api.writer import FORMATS, LabelWriter
+from physiostream.cli import parallel
 from physiostream.cli.options import add_engine_options
-from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, model_from
+from physiostream.cli.source_options import SOURCE_HELP, Sources, add_source_options, task_from
+from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
-from physiostream.model.manifest import load_task
+from physiostream.replay.recording import Recording
 
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
@@ -51,34 +54,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     group.add_argument("--evidence", action="store_true", help="add ANCR's evidence to jsonl")
     add_engine_options(parser)
+    parallel.add_jobs_option(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    model = model_from(args)
-    task = load_task(model)
-    sources = Sources(args, task)
+    sources = Sources(args, task_from(args))
     format, file, folder = _destination(args, several=len(sources) > 1)
-    with ExitStack() as stack:
-        engine, shared = load_engine(model, args.device, args.false_alarms), None
-        for recording in sources:
-            timeline, labels = label_recording(recording, engine, evidence=args.evidence)
-            labels = timeline.follow(labels)
-            path = folder / exports.export_name(recording, format) if folder else file
-            if args.summary and path is None:
-                deque(labels, maxlen=0)
-            elif folder or format not in FORMATS:
-                exports.export(path, format, timeline, labels)
-            else:
-                shared = shared or LabelWriter(
-                    stack.enter_context(exports.text_output(path)), format, task.classes
-                )
-                shared.write(labels)
-            if folder:
-                _log.info("Wrote %s", path)
-            _report(timeline, args, format, quiet=format != "table" and path is None)
+    work = partial(_label, args, format, file, folder)
+    with exports.text_output(file if format in FORMATS else None) as out:
+        for summary in filter(None, parallel.each(args, sources, work, out)):
+            print(summary, file=sys.stdout if args.summary else sys.stderr)
+        # With nothing to write, an earlier export stays as it is.
+        if sources.failed == len(sources):
+            sources.finish()
     if file and file.exists():
         _log.info("Wrote %s", file)
     sources.finish()
+
+
+def _label(
+    args: argparse.Namespace,
+    format: str,
+    file: Path | None,
+    folder: Path | None,
+    engine: Engine,
+    recording: Recording,
+    out: TextIO,
+    first: bool,
+) -> str | None:
+    """Write one recording's labels and plot; return its summary, if that is to be printed."""
+    timeline, labels = label_recording(recording, engine, evidence=args.evidence)
+    labels = timeline.follow(labels)
+    path = folder / exports.export_name(recording, format) if folder else file
+    if args.summary and path is None:
+        deque(labels, maxlen=0)
+    elif folder or format not in FORMATS:
+        exports.export(path, format, timeline, labels)
+    else:
+        LabelWriter(out, format, engine.task.classes, first).write(labels)
+    if folder:
+        _log.info("Wrote %s", path)
+    if args.plot:
+        _draw(timeline, args.plot)
+    if args.summary and format == "jsonl":
+        return msgspec.json.encode(overview(timeline)).decode()
+    return summary_text(overview(timeline)) if args.summary or format == "table" or path else None
 
 
 def _destination(
@@ -103,15 +123,10 @@ def _destination(
     return (format, None, path) if is_folder else (format, path, None)
 
 
-def _report(timeline: Timeline, args: argparse.Namespace, format: str, *, quiet: bool) -> None:
-    if args.summary and format == "jsonl":
-        print(msgspec.json.encode(overview(timeline)).decode())
-    elif args.summary or not quiet:
-        print(summary_text(overview(timeline)), file=sys.stdout if args.summary else sys.stderr)
-    if args.plot:
-        from physiostream.api import plots
+def _draw(timeline: Timeline, place: Path) -> None:
+    from physiostream.api import plots
 
-        is_picture = args.plot.suffix and not args.plot.is_dir()
-        path = args.plot if is_picture else args.plot / f"{timeline.recording.name}.png"
-        plots.save_all(timeline, path)
-        _log.info("Drew %s", path)
+    is_picture = place.suffix and not place.is_dir()
+    path = place if is_picture else place / f"{timeline.recording.name}.png"
+    plots.save_all(timeline, path)
+    _log.info("Drew %s", path)

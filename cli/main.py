@@ -57,31 +57,36 @@ def _skip_last_collection() -> None:
         gc.freeze()
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def set_up(*, alone: bool) -> None:
+    """Prepare a process for a command. It is `alone` unless another program has called `main`."""
     # NumPy's products here are small, and its idle threads would spin on the other cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if argv is None:
+    if alone:
         # Collections while libraries load, and at the exit, are a large part of a short run.
         # A worker's latency, too, counts on collections being rare.
         gc.set_threshold(50_000)
         atexit.register(_skip_last_collection)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_AsText())
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("physiostream").setLevel(logging.INFO)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    set_up(alone=argv is None)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="physiostream",
         description="Live sleep, seizure and activity labels from EEG and accelerometer feeds.",
     )
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
+    for name in COMMANDS.keys() & words[:1] or COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
         if words[:1] == [name]:
             module = importlib.import_module(f"physiostream.cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
     args = parser.parse_args(words)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_AsText())
-    logging.basicConfig(handlers=[handler])
-    logging.getLogger("physiostream").setLevel(logging.INFO)
     try:
         args.run(args)
         sys.stdout.flush()

@@ -69,25 +69,25 @@ class Sources:
     def __init__(self, args: argparse.Namespace, task: Task) -> None:
         self._task, self._excerpt = task, Excerpt(args.start, args.end, args.sleep_period)
         options = {name: getattr(args, name) for name in FileOptions.__annotations__}
-        self._waiting = open_recordings(args.source, task, **options)[::-1]
-        self._count, self._failed = len(self._waiting), 0
+        self.waiting = {each.name: each for each in open_recordings(args.source, task, **options)}
+        self._count, self.failed = len(self.waiting), 0
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Recording]:
         # Popping lets go of each file's samples before the next is read.
-        while self._waiting:
+        while self.waiting:
             try:
-                recording = self._excerpt.of(self._waiting.pop(), self._task)
+                recording = self._excerpt.of(self.waiting.pop(next(iter(self.waiting))), self._task)
             except (UserError, OSError) as error:
                 if self._count == 1:
                     raise
-                self._failed += 1
+                self.failed += 1
                 _log.error("Left out: %s", error)
             else:
                 yield recording
 
     def finish(self) -> None:
-        if self._failed:
-            raise UserError(f"{self._failed} of {self._count} recordings were left out; see above")
+        if self.failed:
+            raise UserError(f"{self.failed} of {self._count} recordings were left out; see above")

@@ -1,17 +1,22 @@
 """`physiostream summary`: a row a night or a day."""
 
 import argparse
+import sys
 from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from physiostream.api.exports import text_output
-from physiostream.api.labelling import label_recording, load_engine
+from physiostream.api.labelling import label_recording
 from physiostream.api.summaries.sources import Summariser, label_files
 from physiostream.api.summaries.tables import SUFFIXES, write_rows
+from physiostream.cli import parallel
 from physiostream.cli.options import add_engine_options, add_kafka_options, kafka_from
-from physiostream.cli.source_options import Sources, add_source_options, model_from
+from physiostream.cli.source_options import Sources, add_source_options, model_from, task_from
+from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
+from physiostream.replay.recording import Recording
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, metavar="FILE")
     add_source_options(parser)
     add_engine_options(parser)
+    parallel.add_jobs_option(parser)
     add_kafka_options(parser)
 
 
@@ -51,18 +57,24 @@ def run(args: argparse.Namespace) -> None:
         elif files := label_files(source):
             rows += [row for file in files for row in summariser.of_file(file)]
         else:
-            engine = load_engine(model_from(args), args.device, args.false_alarms)
-            opened.append(Sources(argparse.Namespace(**vars(args), source=source), engine.task))
-            for recording in opened[-1]:
-                timeline, labels = label_recording(recording, engine)
-                deque(timeline.follow(labels), maxlen=0)
-                rows += summariser.of_timeline(timeline)
+            own = argparse.Namespace(**vars(args), source=source)
+            opened.append(Sources(own, task_from(own)))
+            for some in parallel.each(own, opened[-1], partial(_rows, summariser), sys.stdout):
+                rows += some
     suffix = args.output and args.output.suffix.lower()
     named = next((name for name, end in SUFFIXES.items() if end == suffix), "table")
     with text_output(args.output) as out:
         write_rows(out, rows, args.format or named)
     for sources in opened:
         sources.finish()
+
+
+def _rows(
+    summariser: Summariser, engine: Engine, recording: Recording, *_: object
+) -> list[dict[str, Any]]:
+    timeline, labels = label_recording(recording, engine)
+    deque(timeline.follow(labels), maxlen=0)
+    return summariser.of_timeline(timeline)
 
 
 def _of_stream(

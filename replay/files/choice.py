@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
+from itertools import starmap
 from pathlib import Path
 from typing import NamedTuple, TypedDict
 
@@ -29,7 +31,11 @@ class Lead(NamedTuple):
 
 def combine(leads: Sequence[Lead], row: Callable[[int], ArrayLike]) -> Floats:
     """Return the leads' (channels, n) samples, given those of the channel at any position."""
-    rows = [sum(np.multiply(row(at), factor) for at, factor in lead.terms) for lead in leads]
+
+    def term(at: int, factor: float) -> ArrayLike:
+        return row(at) if factor == 1 else np.multiply(row(at), factor)
+
+    rows = [reduce(np.add, starmap(term, lead.terms)) for lead in leads]
     return np.array(rows, np.float32)
 
 

@@ -59,13 +59,13 @@ def _inspect(
     task: Task, sampling: Sampling, raw: Sequence[bytes]
 ) -> tuple[Floats, NDArray[np.intp], NDArray[np.float64]]:
     """Return samples, places in `_STATUSES` and coverage, a row for each thing judged alone."""
-    margin = sampling.margin
-    interleaved = np.frombuffer(b"".join(raw), "<f4").reshape(len(raw), -1, sampling.channels)
-    samples = (
-        interleaved.transpose(0, 2, 1).copy().reshape(-1, len(task.channels), interleaved.shape[1])
-    )
+    margin, size = sampling.margin, sampling.margin + sampling.length
+    interleaved = np.frombuffer(bytearray().join(raw), "<f4").reshape(-1, size, sampling.channels)
+    samples = np.ascontiguousarray(interleaved.mT).reshape(-1, len(task.channels), size)
     coverage = np.ones(len(samples))
-    for row in np.flatnonzero(~(np.abs(samples).max((1, 2)) < _LARGEST)):
+    with np.errstate(all="ignore"):
+        sound = (np.vecdot(samples, samples) < _LARGEST**2).all(1)
+    for row in np.flatnonzero(~sound):
         coverage[row] = _bridge(samples[row], margin)
     inspect = inspect_basic if task.checks == BASIC_CHECKS else kind_of(task).inspect
     findings: Findings = [("gap", coverage < MIN_COVERAGE - 1e-9)]

@@ -15,6 +15,8 @@ Findings: TypeAlias = list[tuple[Status, Mask]]
 """Statuses with the windows that earn them. The first that applies wins."""
 
 _STRETCHES = 5
+# A glance at samples this far apart clears nearly every window.
+_GLANCE = 64
 # For white noise the test in `white` is chi-squared with six degrees of freedom, which exceeds
 # this once in 240 windows.
 _CHANCE = 19.0
@@ -43,7 +45,8 @@ def stalled(samples: Floats, stretches: int = _STRETCHES) -> Mask:
     stretches = min(stretches, samples.shape[2] // 2)
     size = samples.shape[2] // stretches
     parts = samples[..., : size * stretches].reshape(*samples.shape[:2], stretches, size)
-    still: Mask = (parts == parts[..., :1]).all((1, 3)).any(1)
+    still: Mask = (parts[..., 1::_GLANCE] == parts[..., :1]).all((1, 3)).any(1)
+    still[still] = (parts[still] == parts[still][..., :1]).all((1, 3)).any(1)
     return still
 
 
@@ -51,7 +54,8 @@ def railed(samples: Floats, *, share: float, least_range: float = 0) -> Mask:
     """Some channel spends more than `share` of the window at its own extremes."""
     low, high = samples.min(2, keepdims=True), samples.max(2, keepdims=True)
     margin = 0.001 * (high - low)
-    at_rail = np.count_nonzero((samples <= low + margin) | (samples >= high - margin), axis=2)
+    railing = (samples <= low + margin) | (samples >= high - margin)
+    at_rail = np.bitwise_count(np.packbits(railing, 2)).sum(2)
     stuck = (at_rail > share * samples.shape[2]) & (high - low > least_range)[..., 0]
     return np.asarray(stuck.any(1))
 

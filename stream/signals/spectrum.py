@@ -21,7 +21,7 @@ class Spectrum:
         self.rate = rate
         self.bin_hz = rate / size
         self._bins = np.fft.rfft(samples, norm="forward")
-        self.power: Floats = np.square(np.abs(self._bins)).sum(1)
+        self.power: Floats = _power(self._bins)
 
     def band(self, low_hz: float, high_hz: float) -> Floats:
         """(windows, bins) from `low_hz` to `high_hz`: at least one bin, and never 0 Hz."""
@@ -37,10 +37,16 @@ class Spectrum:
         bins = self._bins[..., max(1, int(low_hz / self.bin_hz)) : round(high_hz / self.bin_hz) + 2]
         # This is Hann's taper, without which a tone or a drift would leak into every bin.
         tapered = bins[..., 1:-1] - 0.5 * (bins[..., :-2] + bins[..., 2:])
-        power = np.square(np.abs(tapered)).sum(1) * (2 / 1.5)
+        power = _power(tapered) * (2 / 1.5)
         blocks = np.sort(power[:, : power.shape[1] // block * block].reshape(len(power), -1, block))
         spread = blocks[..., block // 4].sum(1) * (block / _QUARTILE_OF_NOISE)
         return np.sqrt(spread), np.sqrt(power.sum(1))
+
+
+def _power(bins: NDArray[np.complexfloating]) -> Floats:
+    power: Floats = np.abs(bins)
+    power *= power
+    return power.sum(1) if power.shape[1] > 1 else power[:, 0]
 
 
 def spectrogram(

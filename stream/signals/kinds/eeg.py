@@ -143,10 +143,11 @@ def _square(rows: Floats) -> Mask:
 def _pulsed(samples: Floats) -> Mask:
     """Each stretch changes in a few sharp steps, as a heartbeat or a square wave does."""
     size = samples.shape[2] // _STRETCHES
-    steps = np.abs(np.diff(samples[..., : size * _STRETCHES].reshape(len(samples), -1, size)))
+    steps = np.diff(samples[..., : size * _STRETCHES].reshape(len(samples), -1, size))
+    sizes = np.abs(steps, out=steps) @ np.ones(size - 1, np.float32)
     # The mean size of the steps between samples is 0.8 of their RMS for noise, and 0.6 or more
     # for EEG. It is under 0.5 only when a few large steps make up most of the change.
-    pulsed: Mask = (np.square(steps.sum(2)) < 0.5**2 * size * np.vecdot(steps, steps)).all(1)
+    pulsed: Mask = (np.square(sizes) < 0.5**2 * size * np.vecdot(steps, steps)).all(1)
     return pulsed
 
 
