@@ -4,14 +4,17 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from copy import deepcopy
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from physiostream.model.nn.network import Network
 
 # The oldest ONNX Runtime that pyproject.toml allows must be able to read the graphs.
 _OPSET = 18
+_BLOCK = 16
 
 
 class _Encoding(nn.Module):
@@ -23,12 +26,34 @@ class _Encoding(nn.Module):
         return self.network.encode(windows)
 
 
+def _widened(network: Network) -> Network:
+    """Return the same function, with channels of zeros added to the time view's layers.
+
+    ONNX Runtime pools whole blocks of channels several times as fast as any other number.
+    """
+    network = deepcopy(network)
+    for branch in network.encoder.time.branches if network.encoder.time else ():
+        assert isinstance(branch, nn.Sequential)
+        added = 0
+        for layer in branch:
+            if isinstance(layer, nn.Conv2d):
+                width, before = layer.out_channels, added
+                added = -width % _BLOCK
+                layer.weight.data = functional.pad(layer.weight, (0, 0, 0, 0, 0, before, 0, added))
+            elif isinstance(layer, nn.BatchNorm2d):
+                for each in (*layer.parameters(), layer.running_mean, layer.running_var):
+                    assert each is not None
+                    each.data = functional.pad(each, (0, added))
+        branch.register_forward_hook(lambda _, __, out, width=width: out[:, :width])
+    return network
+
+
 def export_graphs(network: Network) -> dict[str, bytes]:
     """Return `Bundle.graphs`, for batches of any size. This takes a few seconds."""
     task, count = network.task, 5
     windows = torch.ones(count, len(task.channels), task.window)
     with torch.no_grad():
-        graphs = {"encoder": _export(_Encoding(network), windows=windows)}
+        graphs = {"encoder": _export(_Encoding(_widened(network)), windows=windows)}
         if network.context:
             graphs["context"] = _export(
                 network.context,

@@ -8,6 +8,8 @@ import pyedflib
 import pytest
 from matplotlib.image import imread
 
+from physiostream.cli import parallel
+from physiostream.cli.main import main
 from support.recordings import (
     SLEEP,
     START,
@@ -164,3 +166,30 @@ def test_files_as_people_save_them(data, tmp_path, capsys):
         capsys, tmp_path / "csv/sensor-logger/TotalAcceleration.csv", "--task", "activity"
     )
     assert rows[0]["time"] == pytest.approx(1679068247.376 + 2.56, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("classify", "--format", "csv"),
+        ("classify", "--summary"),
+        ("classify", "-o", "{out}"),
+        ("classify", "-o", "{out}/all.jsonl"),
+        ("summary", "--format", "csv"),
+    ],
+)
+def test_several_processes_write_what_one_does(words, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr(parallel, "_WORTH_SECONDS", 0)
+    (nights := tmp_path / "nights").mkdir()
+    for number in range(4):
+        write_night(nights / f"{number}é.edf", 300 - 60 * number)
+    (nights / "2-broken.edf").write_bytes(b"0" * 300)
+    results = []
+    for jobs in "12":
+        out = tmp_path / jobs
+        line = [word.format(out=out) for word in words]
+        assert main([*line, str(nights), "--task", "sleep", "--jobs", jobs]) == 1
+        printed = capfd.readouterr()
+        results.append((printed.out, {each.name: each.read_bytes() for each in out.glob("*")}))
+    assert results[0] == results[1] and "3é" in str(results[0]).replace("\\xc3\\xa9", "é")
+    assert "Left out" in printed.err and "1 of 5 recordings" in printed.err

@@ -132,9 +132,10 @@ def _square(rows: Floats) -> Mask:
     powers = steps * steps
     # The kurtosis of a smooth rhythm's steps is 1.5.
     sharp = count * np.vecdot(powers, powers) > 2.2 * np.square(powers.sum(1))
-    size, steps = 1 << (3 * count // 2).bit_length(), steps[sharp]
-    # With no `norm`, NumPy would work in double precision.
-    power = np.square(np.abs(np.fft.rfft(np.abs(steps) * steps, size, norm="ortho")))
+    steps, padded = steps[sharp], np.zeros((sharp.sum(), (3 * count // 256 + 1) * 128), np.float32)
+    np.multiply(np.abs(steps), steps, out=padded[:, :count])
+    # NumPy's FFT is far slower when it pads the rows itself, or is given no `norm`.
+    power = np.square(np.abs(np.fft.rfft(padded, norm="ortho")))
     echoes, lags = np.fft.irfft(power), np.arange(count // 4, count // 2)
     sharp[sharp] = (echoes[:, lags] / (1 - lags / count)).min(1) < -0.5 * echoes[:, 0]
     return np.asarray(sharp)
