@@ -96,4 +96,4 @@ def test_no_hum_is_left_at_any_rate(task, mains, rate):
     clean = simulated("sleep", 31, rate=round(rate))[:, :size]
     raw = [(clean + hum(size, rate, mains, height)).astype("<f4").tobytes() for height in (99, 999)]
     faint, strong = prepare(spec, sampling, raw).samples
-    assert np.std(strong - faint) < 0.02 * 900
+    assert np.std(strong - faint) < 0.5
