@@ -1,5 +1,6 @@
-"""The other commands and client calls, each on a small and a large simulated input."""
+"""The other commands and client calls, on small and large simulated inputs."""
 
+import asyncio
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -7,13 +8,15 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from files import write_csv, write_edf
 from live import fresh
+from load import Load, fill
 from offline import write_night
 from table import Row, row
 
-from physiostream.api import Client, Labeller
+from physiostream.api import AsyncClient, Client, Labeller, classify
 from physiostream.stream.kafka.settings import Kafka
-from support.processes import run
+from support.processes import run, wait_until, worker
 from support.records import Publisher, label
 from support.signals import simulated
 
@@ -39,6 +42,23 @@ def subscribe(kafka: Kafka, count: int) -> None:
         assert sum(1 for _ in islice(client.labels(from_beginning=True), count)) == count
 
 
+async def publish_async(kafka: Kafka, count: int) -> None:
+    second = simulated("sleep", 1)
+    async with (
+        AsyncClient(kafka) as client,
+        client.publisher("bed", rate=100, unit="uV", channels=["Cz"]) as feed,
+    ):
+        for _ in range(count):
+            await feed.send(second)
+
+
+async def subscribe_async(kafka: Kafka, count: int) -> None:
+    async with AsyncClient(kafka) as client:
+        async for _ in client.labels(from_beginning=True):
+            if not (count := count - 1):
+                return
+
+
 def calls(broker: str) -> Iterator[Row]:
     # A new broker keeps its first producer waiting for an id.
     publish(fresh(broker), 1)
@@ -50,6 +70,9 @@ def calls(broker: str) -> Iterator[Row]:
         )
         work = partial(subscribe, kafka, count)
         yield row(f"Client.labels, {count:,} labels", "s", seconds(work))
+        for name, call in (("send", publish_async), ("labels", subscribe_async)):
+            work = partial(asyncio.run, call(kafka, count))
+            yield row(f"AsyncClient, {name}, {count:,} records", "s", seconds(work))
         for form in ("table", "jsonl", "csv"):
             words = "labels", "--from-beginning", "--idle-exit", 0.5, "--format", form
             began = time.perf_counter()
@@ -65,22 +88,48 @@ def calls(broker: str) -> Iterator[Row]:
         yield row(f"Labeller.push, {count:,} chunks", "s", time.perf_counter() - began)
 
 
-def commands(broker: str, folder: Path) -> Iterator[Row]:
+def recordings(broker: str, folder: Path) -> Iterator[Row]:
+    """A small file, one of the usual size, and one ten times as large, in each task."""
     kafka = fresh(broker)
-    for hours in (0.1, 22):
-        night = write_night(folder / f"simulated-{hours}.edf", hours), "--task", "sleep"
-        lines = {
-            "replay": partial(run, "replay", *night, "--speed", "max", kafka=kafka),
-            "classify": partial(run, "classify", *night),
-            "classify --plot": partial(run, "classify", *night, "--plot", folder / f"{hours}.png"),
-            "enroll": partial(run, "enroll", *night, "--label", "N2", "--out", folder / str(hours)),
-        }
-        for name, work in lines.items():
-            yield row(f"{name}, {hours:g} h of EEG", "s", seconds(work))
+    files = {
+        "sleep": ((0.1, 8, 80), write_night),
+        "sleep-fast": ((0.1, 8, 80), write_night),
+        "seizure": ((1, 10), partial(write_edf, channels=19, rate=256)),
+        "activity": ((1, 10, 100), write_csv),
+    }
+    for task, (lengths, write) in files.items():
+        for hours in lengths:
+            path = write(folder / f"simulated.{'csv' if task == 'activity' else 'edf'}", hours)
+            read, out = (path, "--task", task), folder / f"{task}-{hours}"
+            lines = {
+                "classify": partial(run, "classify", *read, "-o", f"{out}.csv"),
+                "classify --plot": partial(run, "classify", *read, "--plot", f"{out}.png"),
+                "summary": partial(run, "summary", *read),
+                "summary of labels": partial(run, "summary", f"{out}.csv"),
+                "to_pandas": lambda p=path, t=task: classify(p, t).to_pandas(),
+                "replay": partial(run, "replay", *read, "--speed", "max", kafka=kafka),
+            }
+            if task == "sleep":
+                lines["enroll"] = partial(run, "enroll", *read, "--label", "N2", "--out", out)
+            for name, work in lines.items():
+                yield row(f"{name}, {task}, {hours:g} h", "s", seconds(work))
+
+
+def deployments(broker: str) -> Iterator[Row]:
+    for streams in (200, 20_000, 200_000):
+        kafka = fresh(broker)
+        fill(kafka, Load("sleep", streams, chunk_seconds=30), range(1))
+        with worker(kafka) as running:
+            wait_until(lambda n=streams: running.metric("physiostream_windows_total") >= n, 120)
+            running.stop()
+        for line in ("status", "status stream-7", "summary --stream stream-7", "token stream-7"):
+            work = partial(run, *line.split(), kafka=kafka, check=not line.startswith("status"))
+            yield row(f"{line}, {streams:,} streams", "s", seconds(work))
 
 
 def rows(broker: str, _: float) -> Iterator[Row]:
     """Wall time, once each, with connecting and starting included."""
     yield from calls(broker)
+    yield from deployments(broker)
     with tempfile.TemporaryDirectory() as folder:
-        yield from commands(broker, Path(folder))
+        yield from recordings(broker, Path(folder))

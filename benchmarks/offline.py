@@ -1,12 +1,17 @@
 """Without a worker: a night through `classify` beside YASA, and how soon commands start."""
 
+import os
+import shutil
 import tempfile
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
+from functools import partial
 from io import StringIO
+from multiprocessing import get_context
 from pathlib import Path
+from unittest.mock import patch
 
 import edfio
 import numpy as np
@@ -35,24 +40,39 @@ def write_night(path: Path, hours: float) -> Path:
     return path
 
 
-def night(*_: object) -> Iterator[Row]:
+def stage_by_yasa(path: Path) -> None:
     import mne
     import yasa
 
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        path = write_night(Path(folder, "simulated.edf"), 8)
+    with warnings.catch_warnings(action="ignore"):
+        raw = mne.io.read_raw_edf(path, preload=True, verbose="error")
+        yasa.SleepStaging(raw, eeg_name="EEG Fpz-Cz").predict()
+
+
+def night(*_: object) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as name:
+        (folder := Path(name, "nights")).mkdir()
+        path = write_night(folder / "simulated.edf", 8)
 
         def ours() -> None:
             with redirect_stdout(StringIO()) as out:
                 main(["classify", str(path), "--task", "sleep", "--format", "jsonl"])
             assert out.getvalue().count("\n") == 960
 
-        def theirs() -> None:
-            raw = mne.io.read_raw_edf(path, preload=True, verbose="error")
-            yasa.SleepStaging(raw, eeg_name="EEG Fpz-Cz").predict()
-
+        theirs = partial(stage_by_yasa, path)
         mine, peer = (median_seconds(work, time.process_time) for work in (ours, theirs))
-    yield row("classify an 8-hour night, in process", "CPU-s", mine, "YASA", peer, 10)
+        yield row("classify an 8-hour night, in process", "CPU-s", mine, "YASA", peer, 10)
+
+        for number in range(99):
+            shutil.copy(path, folder / f"copy-{number}.edf")
+        began = time.perf_counter()
+        run("classify", folder, "--task", "sleep", "--jobs", 2, "-o", Path(name, "labels"))
+        ended = time.perf_counter()
+        # LightGBM's threads would otherwise fight over the two cores.
+        with patch.dict(os.environ, OMP_NUM_THREADS="1"), get_context("spawn").Pool(2) as pool:
+            pool.map(stage_by_yasa, folder.iterdir(), 1)
+        peer = time.perf_counter() - ended
+        yield row("a folder of 100 nights, on two cores", "s", ended - began, "YASA", peer, 10)
 
 
 def start_up(broker: str, _: float) -> Iterator[Row]:
