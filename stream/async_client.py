@@ -1,8 +1,9 @@
-"""`Client` for asyncio. Its calls run in order on one thread, so none blocks the event loop."""
+"""`Client` for asyncio. Its calls run in order, and none blocks the event loop."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, Generic, Self, TypeVar, Unpack
 
 from numpy.typing import ArrayLike
@@ -16,17 +17,43 @@ from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.records import Correction, Event, Label, Rejection
 
 T = TypeVar("T")
+_SENDS_A_TURN = 32
+
+
+class _Turns:
+    """Runs one client's calls on a thread. A send that cannot wait is spared the trip there."""
+
+    def __init__(self, kafka: Kafka | str | None) -> None:
+        self.thread = ThreadPoolExecutor(1, "client")
+        self.client = self.thread.submit(Client, kafka)
+        self._last: Future[Any] = self.client
+        self._sent = 0
+
+    def begin(self, call: Callable[[Client], T]) -> Future[T]:
+        self._last = future = self.thread.submit(lambda: call(self.client.result()))
+        return future
+
+    async def send(self, call: Callable[[Client], None], size: int, *, known: bool) -> None:
+        """The first send of a kind asks the broker about its topic, so it is not `known`."""
+        if known and self._last.done() and (client := self.client.result())._has_room(size):
+            call(client)
+            self._sent += 1
+            if not self._sent % _SENDS_A_TURN:
+                await asyncio.sleep(0)
+        else:
+            await _result(self.begin(call))
 
 
 class AsyncClient:
     """Use it in an `async with` block, whose end waits for the broker."""
 
     def __init__(self, kafka: Kafka | str | None = None) -> None:
-        self._thread = ThreadPoolExecutor(1, "client")
-        self._client = self._thread.submit(Client, kafka)
+        self._turns = _Turns(kafka)
+        self._begin = self._turns.begin
+        self._known: set[tuple[str, str | None]] = set()
 
     async def __aenter__(self) -> Self:
-        await _result(self._client)
+        await _result(self._turns.client)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -36,7 +63,7 @@ class AsyncClient:
         try:
             await self._call(Client.close)
         finally:
-            self._thread.shutdown(wait=False)
+            self._turns.thread.shutdown(wait=False)
 
     async def flush(self) -> None:
         await self._call(Client.flush)
@@ -44,7 +71,10 @@ class AsyncClient:
     async def send(
         self, stream: str, chunk: Chunk, topic: str | None = None, encoding: Encoding = "binary"
     ) -> None:
-        await self._call(lambda client: client.send(stream, chunk, topic, encoding))
+        call = partial(Client.send, stream=stream, chunk=chunk, topic=topic, encoding=encoding)
+        kind = chunk.layout.units[0], topic
+        await self._turns.send(call, len(chunk.data), known=kind in self._known)
+        self._known.add(kind)
 
     async def correct(self, stream: str, correction: Correction, *, wait: float = 0) -> bool:
         return await self._call(lambda client: client.correct(stream, correction, wait=wait))
@@ -66,7 +96,7 @@ class AsyncClient:
 
     def publisher(self, stream: str, **layout: Any) -> "AsyncPublisher":
         """It takes what `Client.publisher` does."""
-        return AsyncPublisher(self._thread, self._begin(lambda c: c.publisher(stream, **layout)))
+        return AsyncPublisher(self._turns, self._begin(lambda c: c.publisher(stream, **layout)))
 
     def labels(
         self, stream: str | None = None, **options: Unpack[Following]
@@ -83,16 +113,13 @@ class AsyncClient:
     ) -> "AsyncSubscription[Rejection]":
         return AsyncSubscription(self._begin(lambda client: client.rejections(stream, **options)))
 
-    def _begin(self, call: Callable[[Client], T]) -> Future[T]:
-        return self._thread.submit(lambda: call(self._client.result()))
-
     async def _call(self, call: Callable[[Client], T]) -> T:
         return await _result(self._begin(call))
 
 
 class AsyncPublisher:
-    def __init__(self, thread: ThreadPoolExecutor, publisher: Future[Publisher]) -> None:
-        self._thread, self._publisher = thread, publisher
+    def __init__(self, turns: _Turns, publisher: Future[Publisher]) -> None:
+        self._turns, self._publisher, self._known = turns, publisher, False
 
     async def __aenter__(self) -> Self:
         await _result(self._publisher)
@@ -114,12 +141,14 @@ class AsyncPublisher:
         self._publisher.result().index = value
 
     async def send(self, samples: ArrayLike, *, time: float | None = None) -> None:
-        await _result(
-            self._thread.submit(lambda: self._publisher.result().send(samples, time=time))
-        )
+        def call(_: Client) -> None:
+            self._publisher.result().send(samples, time=time)
+
+        await self._turns.send(call, getattr(samples, "nbytes", 0), known=self._known)
+        self._known = True
 
     async def close(self) -> None:
-        await _result(self._thread.submit(lambda: self._publisher.result().close()))
+        await _result(self._turns.begin(lambda _: self._publisher.result().close()))
 
 
 class AsyncSubscription(Generic[Record]):

@@ -62,6 +62,7 @@ class Client:
         self._embedded = self.kafka.check()
         self._topics: dict[str, str] = {}
         self._cleanup = ExitStack()
+        self._largest = 0
 
     @cached_property
     def _writer(self) -> Writer:
@@ -128,8 +129,14 @@ class Client:
         name = self._topic(topic or topic_of(chunk.layout.units))
         if self._embedded:
             self._pacer.make_room(name, key, len(value))
+        self._largest = max(self._largest, len(value))
         self._writer.send(name, key, value)
         self._writer.check()
+
+    def _has_room(self, size: int) -> bool:
+        """Whether so many bytes of samples would surely be queued without a wait."""
+        fits = not self._embedded and size < MAX_MESSAGE_BYTES
+        return fits and self._writer.is_half_empty(self._largest)
 
     def correct(self, stream: str, correction: Correction, *, wait: float = 0) -> bool:
         """Send a correction, an undo or an erase.

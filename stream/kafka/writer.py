@@ -9,6 +9,7 @@ from physiostream.stream.kafka.settings import Kafka, broker_errors
 from physiostream.stream.messages.chunk import MAX_MESSAGE_BYTES
 
 ANY_PARTITION = -1
+_QUEUE_RECORDS, _QUEUE_KILOBYTES = 100_000, 65_536
 
 
 def producer_config(kafka: Kafka, *, timeout: float, linger_ms: float) -> dict[str, Any]:
@@ -19,7 +20,8 @@ def producer_config(kafka: Kafka, *, timeout: float, linger_ms: float) -> dict[s
         "linger.ms": linger_ms,
         "message.max.bytes": MAX_MESSAGE_BYTES + 40_000,
         "message.timeout.ms": round(timeout * 1000),
-        "queue.buffering.max.kbytes": 65_536,
+        "queue.buffering.max.messages": _QUEUE_RECORDS,
+        "queue.buffering.max.kbytes": _QUEUE_KILOBYTES,
     }
 
 
@@ -62,6 +64,11 @@ class Writer:
             except KafkaException as error:
                 self.check()
                 raise self._refusal(error.args[0]) from None
+
+    def is_half_empty(self, largest: int) -> bool:
+        """Whether the queue is, if no record in it has more bytes than that."""
+        twice = 2 * len(self._producer)
+        return twice < _QUEUE_RECORDS and twice * largest < 1024 * _QUEUE_KILOBYTES
 
     @broker_errors()
     def deliver(self, topic: str, key: bytes, value: bytes) -> int:

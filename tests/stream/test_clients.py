@@ -2,12 +2,15 @@ import asyncio
 import json
 import time
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pytest
 
 from physiostream.api import AsyncClient, Client, Correction, UserError, classify
 from physiostream.model.bundle import load_bundle
+from physiostream.stream.kafka.reader import Reader
+from physiostream.stream.messages.chunk import decode_chunk
 from support import records
 from support.processes import take, wait_until, worker
 from support.signals import simulated
@@ -104,3 +107,30 @@ def test_a_result_is_a_data_frame_with_a_row_for_every_window():
     assert frame["label"].to_list() == result.labels and frame["p_W"].null_count() == 3
     assert frame["time"].to_list() == [1e9 + 30 * n for n in range(1, 7)]
     assert result.to_pandas()["status"].tolist() == ["ok", "gap", "gap", "gap", "ok", "ok"]
+
+
+@pytest.mark.kafka
+def test_asyncio_sends_keep_their_order_and_let_other_tasks_run(kafka):
+    turns = []
+
+    async def count_turns():
+        while True:
+            turns.append(await asyncio.sleep(0))
+
+    async def main():
+        async with AsyncClient(kafka) as client, client.publisher("bed", **EEG) as feed:
+            await feed.send(np.zeros(1))
+            other = asyncio.create_task(count_turns())
+            for _ in range(1000):
+                await feed.send(np.zeros(1))
+            assert len(turns) > 20
+            other.cancel()
+            # The large ones go by the thread, and the small ones must not overtake them.
+            await asyncio.gather(*(feed.send(np.zeros(n)) for n in (1, 200_000, 1, 1) * 3))
+
+    asyncio.run(main())
+    with Reader(kafka) as reader:
+        held = reader.bounds(topic := kafka.topic("eeg"), range(12))
+        sent = [decode_chunk(m.value()) for n in held for m in reader.read(topic, n, held[n])]
+    assert [each.length for each in sent[1001:]] == [*(1, 200_000, 1, 1) * 3, 0]
+    assert all(a.index + a.length == b.index for a, b in pairwise(sent))
