@@ -65,6 +65,7 @@ class Checkpointer:
             state = partition.windowing(), partition.labelling, partition.stored
             topic = partition.topic_id, partition.siblings
             blobs.append(encode_checkpoint(Checkpoint(offset, *state, partition.ledger, *topic)))
+            partition.note_progress()
             states += self.changed_states(partition)
             partition.checkpoint_bytes, partition.bytes_since = len(blobs[-1]), 0
             partition.checkpoint_time, partition.stirred = time.monotonic(), False

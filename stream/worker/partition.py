@@ -121,13 +121,16 @@ class Partition:
         self.stirred |= bool(got.steps or self.ledger.changes.recordings)
         return got
 
-    def take_changes(self) -> Changes:
+    def note_progress(self) -> None:
+        """Add each recording that has had a chunk since the last call to the changes."""
         since = self._reported_to
         for lineage in self.windowing().open:
             for intake in lineage.intakes:
                 if (seen := lineage.stray.intake.seen if lineage.stray else intake.seen) >= since:
                     self.ledger.touch(intake)
                     self._reported_to = max(self._reported_to, seen)
+
+    def take_changes(self) -> Changes:
         changes, self.ledger.changes = self.ledger.changes, Changes()
         return changes
 

@@ -40,8 +40,8 @@ from physiostream.stream.worker.settings import Settings
 _encode = msgspec.json.Encoder().encode
 # A fetch with this many records shows a busy worker, which gains by letting the next one grow.
 _BUSY_RECORDS = 8
-# Changes wait for a checkpoint, unless short recordings pile up so many of them.
-_MOST_UNREPORTED = 500
+# Ends, corrections and rejections are reported this often, or once there are so many.
+_REPORT_SECONDS, _MOST_UNREPORTED = 1, 500
 
 
 @dataclass(frozen=True)
@@ -101,6 +101,7 @@ class Pipeline:
         self._group, self._checkpointer, self._writer = group, checkpointer, writer
         self._fail = fail
         self._saving: asyncio.Future[None] | None = None
+        self._reported = time.monotonic()
         self.app = _App("physiostream", agent_supervisor=CrashingSupervisor, web_enabled=False)
         self._running: list[asyncio.Event] = []
         self._fetched = self._stage(self._windowing, size=1)
@@ -146,6 +147,7 @@ class Pipeline:
                 windowed = self._cut_windows(item)
                 if windowed.steps or windowed.rejections:
                     await self._windowed.put(windowed)
+                await self._report_news()
                 if self._saving is None or self._saving.done():
                     await self._saved()
                     await self._checkpoint(self._checkpointer.due(group.partitions.values()))
@@ -162,13 +164,22 @@ class Pipeline:
                 continue
             windowed.steps += [(partition, got.steps)] if got.steps else []
             windowed.rejections += got.rejections
-            if len(partition.ledger.changes) > _MOST_UNREPORTED:
-                for state in self._checkpointer.changed_states(partition):
-                    self._writer.send(self._settings.kafka.topic("recordings"), *state)
             if got.rejected:
                 self._metrics.rejected.inc(got.rejected)
         self._metrics.chunks.inc(sum(map(len, fetched.records.values())))
         return windowed
+
+    async def _report_news(self) -> None:
+        changed = [each for each in self._group.partitions.values() if each.ledger.changes]
+        crowded = sum(len(each.ledger.changes) for each in changed) > _MOST_UNREPORTED
+        if crowded or (changed and time.monotonic() > self._reported + _REPORT_SECONDS):
+            # A report must follow its labels, and the older one of a checkpoint.
+            await self._saved()
+            await self._drain()
+            for partition in changed:
+                for state in self._checkpointer.changed_states(partition):
+                    self._writer.send(self._settings.kafka.topic("recordings"), *state)
+            self._reported = time.monotonic()
 
     async def _checkpoint(self, partitions: list[Partition]) -> None:
         if partitions:

@@ -199,6 +199,7 @@ class Bench:
     def restart(self):
         """Report, and go on from a checkpoint."""
         old = self.partition
+        old.note_progress()
         self.states |= report(old, {"sleep": "model"}, ("labels", 1))
         state = old.windowing(), old.labelling, [], old.ledger
         saved = decode_checkpoint(encode_checkpoint(Checkpoint(old.offset, *state)))

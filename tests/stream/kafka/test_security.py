@@ -78,14 +78,16 @@ def test_every_command_signs_in(apache, night, listener, mechanism):
         assert "Accepted" in run("feedback", labels[1]["id"], "--label", "N3", **signed_in).stderr
         assert apache.password_file.read_text() not in running.log
 
-    line = [*COMMAND, "monitor", "--port", "0", *kafka_options(kafka)]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True, env=signed_in["env"]) as monitor:
-        try:
-            address = f"{monitor.stdout.readline().strip()}api/review"
-            query = {"stream": labels[0]["stream"], "task": "sleep"}
-            wait_until(lambda: "in force" in requests.get(address, query).text)
-        finally:
-            monitor.terminate()
+        line = [*COMMAND, "monitor", "--port", "0", *kafka_options(kafka)]
+        with subprocess.Popen(
+            line, stdout=subprocess.PIPE, text=True, env=signed_in["env"]
+        ) as monitor:
+            try:
+                address = f"{monitor.stdout.readline().strip()}api/review"
+                query = {"stream": labels[0]["stream"], "task": "sleep"}
+                wait_until(lambda: "in force" in requests.get(address, query).text)
+            finally:
+                monitor.terminate()
     assert monitor.returncode == 0
 
 

@@ -1,8 +1,10 @@
 """The commit order, with the real Faust agents and stand-ins for Kafka."""
 
 import asyncio
+from contextlib import nullcontext
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, RequestTimedOutError
@@ -27,7 +29,7 @@ class Broker:
 
     def __init__(self, **failures):
         self.calls, self.failures, self.checkpoints = [], failures, {b"old": None}
-        self.generation, self.partitions = 0, {}
+        self.generation, self.partitions, self.paused = 0, {}, nullcontext
         self.writer = SimpleNamespace(
             send=lambda topic, *_, **__: self.note(topic),
             check=lambda: None,
@@ -142,4 +144,13 @@ def test_many_short_recordings_are_reported_without_waiting_for_a_checkpoint():
         for at in range(7, 607)
     ]
     assert serve(broker) is None
-    assert broker.calls[: broker.calls.index("acknowledged")].count("recordings") > 600
+    assert broker.calls[: broker.calls.index("stored")].count("recordings") > 600
+
+
+def test_an_end_is_reported_after_its_labels_and_before_the_next_checkpoint(monkeypatch):
+    monkeypatch.setattr("physiostream.stream.worker.pipeline._REPORT_SECONDS", 0)
+    broker, end = Broker(), encode_binary(chunk("sleep", np.zeros((1, 0)), 7000, end=True))
+    broker.unread.append(SimpleNamespace(**vars(broker.unread[0]) | {"value": end, "offset": 7}))
+    assert serve(broker) is None
+    steps = [call for call in broker.calls if call not in ("history", "events")]
+    assert steps[:5] == ["labels", "labels", "acknowledged", "recordings", "acknowledged"]
