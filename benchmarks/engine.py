@@ -123,6 +123,10 @@ def rows(device: str = "auto") -> list[Row]:
     return found
 
 
+def part(*_: object) -> list[Row]:
+    return rows()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")

@@ -7,41 +7,37 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from pathlib import Path
+from pkgutil import resolve_name
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 # As in the commands: idle threads would spin, and count as CPU time.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-import engine
-import gateway
-import interfaces
-import live
-import offline
 from table import format_row
 
 from support.apache import ApacheKafka
 
 PARTS = {
-    "capacity": live.capacity,
-    "costs": live.costs,
-    "sustained": live.sustained,
-    "idle": live.idle_latency,
-    "hard": live.hard_cases,
-    "neighbours": live.neighbours,
-    "memory": live.memory,
-    "churn": live.churn,
-    "gateway": gateway.rows,
-    "night": offline.night,
-    "start": offline.start_up,
-    "interfaces": interfaces.rows,
-    "engine": lambda *_: engine.rows(),
+    "capacity": "live:capacity",
+    "costs": "live:costs",
+    "sustained": "live:sustained",
+    "idle": "live:idle_latency",
+    "hard": "live:hard_cases",
+    "neighbours": "live:neighbours",
+    "memory": "live:memory",
+    "churn": "live:churn",
+    "gateway": "gateway:rows",
+    "night": "offline:night",
+    "start": "offline:start_up",
+    "interfaces": "interfaces:rows",
+    "engine": "engine:part",
 }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--seconds", type=float, default=130, help="of each sustained run")
+    parser.add_argument("--seconds", type=float, default=200, help="of each sustained run")
     parser.add_argument("--json", action="store_true", help="one JSON object a row")
     args, out = parser.parse_args(), sys.stdout
     for part in args.only:
@@ -51,7 +47,7 @@ def main() -> None:
             ApacheKafka(Path(folder)) as apache,
             redirect_stdout(sys.stderr),
         ):
-            for one in PARTS[part](apache.address, args.seconds):
+            for one in resolve_name(PARTS[part])(apache.address, args.seconds):
                 print(json.dumps(one) if args.json else format_row(one), file=out, flush=True)
 
 
