@@ -18,10 +18,13 @@ ENCODER_SLICE = 64
 READOUT_SLICE = 128
 # The context's cost for each window grows with the number of windows in a call.
 CONTEXT_SLICE = 64
+_LARGEST_BATCH_BYTES = 30_000_000
 
 
 class CpuRunner:
     def __init__(self, bundle: Bundle) -> None:
+        # Once glibc has freed a block this large it reuses smaller ones, with no page faults.
+        np.empty(_LARGEST_BATCH_BYTES, np.uint8)
         self.readout = Readout(bundle.dictionary, bundle.calibration)
         self._width = bundle.architecture.embedding
         self._top = bundle.architecture.top_channels if bundle.task.every_channel else 0

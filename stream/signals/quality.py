@@ -32,7 +32,7 @@ def inspect_basic(samples: Floats, sampling: Sampling, task: Task) -> Findings:
 
 def remove_offset(samples: Floats, margin: int, task: Task) -> None:
     if task.remove_offset:
-        samples -= samples[..., margin:].mean(2, keepdims=True, dtype=np.float64).astype(np.float32)
+        samples -= samples[..., margin:].mean(2, keepdims=True)
 
 
 def check_basic(samples: Floats, railed_share: float = 0.1) -> Findings:

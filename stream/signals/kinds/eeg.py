@@ -134,10 +134,11 @@ def _square(rows: Floats) -> Mask:
     sharp = count * np.vecdot(powers, powers) > 2.2 * np.square(powers.sum(1))
     steps, padded = steps[sharp], np.zeros((sharp.sum(), (3 * count // 256 + 1) * 128), np.float32)
     np.multiply(np.abs(steps), steps, out=padded[:, :count])
-    # NumPy's FFT is far slower when it pads the rows itself, or is given no `norm`.
-    power = np.square(np.abs(np.fft.rfft(padded, norm="ortho")))
-    echoes, lags = np.fft.irfft(power), np.arange(count // 4, count // 2)
-    sharp[sharp] = (echoes[:, lags] / (1 - lags / count)).min(1) < -0.5 * echoes[:, 0]
+    # NumPy's FFT is far slower when it has to pad or convert the rows, or is given no `norm`.
+    bins = np.fft.rfft(padded, norm="ortho")
+    echoes, first, stop = np.fft.irfft(bins * bins.conj()), count // 4, count // 2
+    overlaps = 1 - np.arange(first, stop, dtype=np.float32) / count
+    sharp[sharp] = (echoes[:, first:stop] / overlaps).min(1) < -0.5 * echoes[:, 0]
     return np.asarray(sharp)
 
 
