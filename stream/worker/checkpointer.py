@@ -53,8 +53,13 @@ class Checkpointer:
             enough = 1_000_000 if self._embedded else max(16_000_000, 10 * held)
             ripe = partition.bytes_since >= enough or now - partition.checkpoint_time >= interval
             if partition.changed and ripe and size < 1_000_000:
-                due.append(partition)
                 size += held
+                # A large one settles a fetch earlier, so that labels wait twice and briefly.
+                if held < 1_000_000 or partition.settled:
+                    due.append(partition)
+                else:
+                    partition.windowing()
+                partition.settled = partition not in due
         return due
 
     def save(self, partitions: Sequence[Partition], commit: Commit) -> Awaitable[None]:

@@ -57,6 +57,8 @@ class Partition:
     """No record that the broker took before this time is still to come."""
     stirred: bool = False
     """Whether it needs a checkpoint though its offset has not moved."""
+    settled: bool = False
+    """Whether it has been made ready for its next checkpoint."""
     checkpoint_bytes: int = 0
     checkpoint_time: float = field(default_factory=time.monotonic)
     commit_time: float = field(default_factory=time.monotonic)
