@@ -185,6 +185,7 @@ def sustained(broker: str, seconds: float) -> Iterator[Row]:
             yield row(work, "cores", got["cpu"])
             continue
         before = run_live(broker, load, seconds, env=release())
+        yield row(work, "p99 ms", got["p99"], "0.1.0", before["p99"])
         yield row(work, "cores", got["cpu"], "0.1.0", before["cpu"], 2)
         yield row(work, "state, of input", got["state"], "0.1.0", before["state"], 2)
         yield row(work, "KB/stream", got["memory"] / load.streams / 1000, target="< 40")
