@@ -228,6 +228,8 @@ def test_no_window_is_lost_and_no_label_changes(request, tmp_path):
     corrected = sum(bool(done.label.revision) for done in expected)
     print(f"{count} faults, {len(expected)} windows, {corrected} corrected, {repeats} repeats")
     print(f"{len(lost)} lost, {len(changed)} changed, {len(events)} events")
+    for copy, wanted in changed[:20]:
+        print(f"published {copy}\n expected {wanted}")
     for fault, seconds in waits.items():
         print(f"{fault} x{len(seconds)}: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
     assert (lost[:3], changed[:3]) == ([], [])
