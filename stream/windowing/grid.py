@@ -30,10 +30,6 @@ class Grid:
         end = math.floor((window * task.hop + task.window) * self.rate / task.rate + _SLACK)
         return max(end, self.sampling.length)
 
-    def first_needed(self, window: int) -> int:
-        """The index of the first sample that a window or its margin uses; it may be negative."""
-        return self.stop(window) - self.sampling.length - self.sampling.margin
-
     def count(self, index: int) -> int:
         """How many windows the samples before `index` complete."""
         task = self.task

@@ -57,9 +57,10 @@ class Checkpointer:
                 # A large one settles a fetch earlier, so that labels wait twice and briefly.
                 if held < 1_000_000 or partition.settled:
                     due.append(partition)
+                    partition.settled = False
                 else:
                     partition.windowing()
-                partition.settled = partition not in due
+                    partition.settled = True
         return due
 
     def save(self, partitions: Sequence[Partition], commit: Commit) -> Awaitable[None]:
