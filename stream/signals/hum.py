@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from physiostream.model.task import Floats
 from physiostream.stream.signals.spectrum import Spectrum
+from physiostream.stream.signals.tiles import in_tiles
 
 MAINS_HZ = (50.0, 60.0)
 _QUIET_BAND_HZ = (30.0, 38.0)
@@ -41,12 +42,15 @@ def _without_tones(samples: Floats, cycles: tuple[float, ...], second: int, wide
     size = samples.shape[-1]
     block = -(-size // max(1, size // max(second, min(10 * second, _LONGEST_FIT))))
     fit, tone = _tone_model(cycles, block, 3 + (3 if wide else 1) * block // (2 * second))
-    rows = samples.reshape(-1, size)
-    cleaned = np.empty_like(rows)
-    for start in (*range(0, size - block, block), size - block):
-        part = rows[:, start : start + block]
-        np.subtract(part, part @ fit @ tone, out=cleaned[:, start : start + block])
-    return cleaned.reshape(samples.shape)
+
+    def cleaned(tiles: Floats) -> Floats:
+        rest = np.empty_like(tiles)
+        for start in (*range(0, size - block, block), size - block):
+            part = tiles[..., start : start + block]
+            np.subtract(part, part @ fit @ tone, out=rest[..., start : start + block])
+        return rest
+
+    return in_tiles(cleaned, samples)
 
 
 @lru_cache(maxsize=32)

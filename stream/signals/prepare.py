@@ -13,6 +13,7 @@ from physiostream.stream.messages.records import Status
 from physiostream.stream.signals.kinds import BASIC_CHECKS, kind_of
 from physiostream.stream.signals.quality import Findings, inspect_basic
 from physiostream.stream.signals.resample import Sampling, resample
+from physiostream.stream.signals.tiles import in_tiles
 
 MIN_COVERAGE = 0.98
 # Far beyond any signal, and small enough that sums of squares stay finite.
@@ -76,8 +77,7 @@ def _inspect(
     resampled = resample(samples, margin=margin, length=task.window)
     if task.high_pass_hz:
         slow = slow_waves(task.window, task.high_pass_hz / task.rate)
-        rows = resampled.reshape(-1, task.window)
-        rows -= rows @ slow @ slow.T
+        resampled -= in_tiles(lambda tiles: tiles @ slow @ slow.T, resampled)
     return resampled, faults, coverage
 
 

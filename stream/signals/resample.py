@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
+from physiostream.stream.signals.tiles import in_tiles
 
 ROUNDING = 0.005
 _KAISER_BETA = 6.0
@@ -46,18 +47,22 @@ class Sampling(NamedTuple):
 
 def resample(samples: Floats, *, margin: int, length: int) -> Floats:
     """Turn (windows, channels, margin + n) into (windows, channels, length)."""
-    *shape, size = samples.shape
+    size = samples.shape[2]
     if (margin, size) == (0, length):
         return samples
-    rows = samples.reshape(-1, size)
     # Plain averaging first keeps the filter short at rates of many kilohertz.
     pooled = max(1, (size - margin) // (length * _OVERSAMPLING))
     if pooled > 1:
-        rows = rows[:, size % pooled :].reshape(len(rows), -1, pooled).mean(2)
+        samples = samples[..., size % pooled :].reshape(*samples.shape[:2], -1, pooled).mean(3)
     firsts, weights = _filter(size, margin, length, pooled)
-    spans = np.lib.stride_tricks.sliding_window_view(rows, weights.shape[1], 1)[:, firsts]
-    blocks = (spans.swapaxes(0, 1) @ weights).swapaxes(0, 1)
-    return np.asarray(blocks.reshape(*shape, -1)[..., :length], order="C")
+
+    def filtered(tiles: Floats) -> Floats:
+        spans = np.lib.stride_tricks.sliding_window_view(tiles, weights.shape[1], 2)[:, :, firsts]
+        blocks = np.empty((*spans.shape[:3], _BLOCK), np.float32)
+        np.matmul(spans.swapaxes(1, 2), weights, out=blocks.swapaxes(1, 2))
+        return blocks
+
+    return np.asarray(in_tiles(filtered, samples)[..., :length], order="C")
 
 
 @lru_cache(maxsize=32)

@@ -3,12 +3,15 @@
 from contextlib import suppress
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from physiostream.model.errors import UserError
 from physiostream.stream.core import Core
 from physiostream.stream.messages.chunk import decode_chunk, encode_binary, encode_json
+from physiostream.stream.messages.edits import VERSION, Edit, PersonalAtom
+from physiostream.stream.signals.prepare import prepare
 from support.signals import assert_same, chunk, chunks, engine, label, resume, saved, simulated
 
 FEEDS = st.sampled_from(
@@ -96,6 +99,37 @@ def test_batch_mates_change_no_label_however_bad(feed, seed, gain):
     assert_same(mine, label(task, [chunk(task, samples, rate=rate)]))
     if gain not in (1, -2):
         assert all(one.label is None for one in labels if one.stream == "mate")
+
+
+@settings(max_examples=30)
+@given(FEEDS, st.integers(1, 9), st.sampled_from([0, 40]))
+def test_the_model_reads_the_same_bits_in_a_batch_of_any_size(feed, size, hum):
+    task, seconds, rate = feed
+    samples = simulated(task, seconds, rate=rate)
+    mains = hum * np.sin(2 * np.pi * 60 * np.arange(samples.shape[1]) / rate, dtype=np.float32)
+    jobs = Core([engine(task)]).cut(chunk(task, samples + mains, rate=rate))
+    grid, raw = jobs[0].window.grid, [job.window.raw for job in jobs]
+    parts = [raw[at : at + size] for at in range(0, len(raw), size)]
+    whole, *apart = (prepare(grid.task, grid.sampling, part).samples for part in (raw, *parts))
+    assert np.array_equal(whole, np.concatenate(apart))
+
+
+def test_a_correction_does_not_magnify_the_rounding_of_a_batch():
+    """A sensor at rest gives windows so alike that they lie on the steep edge of an atom."""
+    rest = simulated("activity", 40, rate=104)[:, 21 * 104 :][:, :266]
+    noise = np.random.default_rng(0).normal(0, 1, (3, 266 * 60)) * np.linspace(0, 5e-4, 266 * 60)
+    piece, got = chunk("activity", np.tile(rest, 60) + noise.astype(np.float32), rate=104), []
+    plain = Core([engine("activity")])
+    signature = plain.classifier.label(plain.cut(piece))[2].signature
+    atom = PersonalAtom("earlier", 0, "cycling", engine("activity").id, signature)
+    for size in (1, 256):
+        core = Core([engine("activity")])
+        core.edit("offline", Edit("correct", "activity", atom, VERSION))
+        jobs = core.cut(piece)
+        parts = (core.classifier.label(jobs[at : at + size]) for at in range(0, len(jobs), size))
+        got.append([done.label.probabilities["cycling"] for part in parts for done in part])
+    assert any(0.2 < share < 0.8 for share in got[0])
+    assert got[0] == pytest.approx(got[1], abs=2e-5)
 
 
 WILD_CHUNKS = st.fixed_dictionaries(
