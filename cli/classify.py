@@ -64,9 +64,6 @@ def run(args: argparse.Namespace) -> None:
     with exports.text_output(file if format in FORMATS else None) as out:
         for summary in filter(None, parallel.each(args, sources, work, out)):
             print(summary, file=sys.stdout if args.summary else sys.stderr)
-        # With nothing to write, an earlier export stays as it is.
-        if sources.failed == len(sources):
-            sources.finish()
     if file and file.exists():
         _log.info("Wrote %s", file)
     sources.finish()

@@ -89,14 +89,13 @@ def _recorded(args: argparse.Namespace) -> list[Feed]:
         args.task = name
         try:
             task = load_task(model_from(args))
-            first = next(iter(Sources(args, task)), None)
+            first = next(iter(Sources(args, task)))
         except UserError as error:
             refusals.append(error)
         else:
-            if first:
-                log.info("Playing %s for the task %s", first.name, task.name)
-                return [Feed(first.short_name, first, task)]
-    raise refusals[0] if refusals else UserError(f"no usable recording in {args.source}")
+            log.info("Playing %s for the task %s", first.name, task.name)
+            return [Feed(first.short_name, first, task)]
+    raise refusals[0]
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from typing import Any, TextIO, TypeAlias, TypeVar
 from physiostream.api.labelling import load_engine
 from physiostream.cli.main import set_up
 from physiostream.cli.options import positive
-from physiostream.cli.source_options import Sources, model_from, task_from
+from physiostream.cli.source_options import UNUSABLE, Sources, model_from, task_from
 from physiostream.model.engine import Engine
 from physiostream.model.errors import UserError
 from physiostream.replay.recording import Recording
@@ -27,7 +27,7 @@ Work: TypeAlias = Callable[[Engine, Recording, TextIO, bool], T]
 
 _MOST_JOBS = 8
 _WORTH_SECONDS = 1.5
-_own: tuple[Sources, dict[str, Recording], Callable[..., Any]]
+_own: tuple[Sources, Callable[..., Any]]
 
 
 def add_jobs_option(parser: argparse.ArgumentParser) -> None:
@@ -47,10 +47,11 @@ def each(args: argparse.Namespace, sources: Sources, work: Work[T], out: TextIO)
     for done, recording in enumerate(sources):
         began = time.monotonic()
         yield work(engine, recording, out, not done)
-        rest = (time.monotonic() - began) * len(sources.waiting)
-        worth = rest > _WORTH_SECONDS and engine.device == "cpu"
-        if worth and min(args.jobs, len(sources.waiting)) > 1:
+        left = len(sources.waiting)
+        worth = (time.monotonic() - began) * left > _WORTH_SECONDS and engine.device == "cpu"
+        if worth and min(args.jobs, left) > 1:
             yield from _in_processes(args, sources, work, out)
+            return
 
 
 def _engine(args: argparse.Namespace) -> Engine:
@@ -60,20 +61,22 @@ def _engine(args: argparse.Namespace) -> Engine:
 def _in_processes(
     args: argparse.Namespace, sources: Sources, work: Work[T], out: TextIO
 ) -> Iterator[T]:
-    names, sources.waiting = list(sources.waiting), {}
+    names = sources.waiting
     # A fork would share open zips, and the locks of the libraries' threads.
     context = multiprocessing.get_context("spawn")
     with tempfile.TemporaryDirectory() as folder:
         pool = ProcessPoolExecutor(args.jobs, context, _begin, (args, work))
         paths = [Path(folder, str(number)) for number in range(len(names))]
         try:
-            for path, results in zip(paths, pool.map(_work, names, paths), strict=True):
+            for path, result in zip(paths, pool.map(_work, names, paths), strict=True):
+                if isinstance(result, UNUSABLE):
+                    sources.leave_out(result)
+                    continue
                 with path.open(encoding="utf-8", newline="") as written:
                     shutil.copyfileobj(written, out)
                 out.flush()
                 path.unlink()
-                sources.failed += not results
-                yield from results
+                yield result
         except BrokenExecutor:
             raise UserError("a process has died, perhaps for memory: try --jobs 1") from None
         finally:
@@ -84,14 +87,15 @@ def _begin(args: argparse.Namespace, work: Work[Any]) -> None:
     global _own
     set_up(alone=True)
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sources = Sources(args, task_from(args))
-    _own = sources, sources.waiting, partial(work, _engine(args))
+    _own = Sources(args, task_from(args)), partial(work, _engine(args))
 
 
-def _work(name: str, path: Path) -> list[Any]:
-    sources, recordings, work = _own
-    if name not in recordings:
-        raise UserError(f"{name} was moved while its folder was being read")
-    sources.waiting = {name: recordings.pop(name)}
+def _work(name: str, path: Path) -> Any:
+    """Return the work's result, or why the recording cannot be used."""
+    sources, work = _own
+    try:
+        recording = sources.open(name)
+    except UNUSABLE as error:
+        return error
     with path.open("w", encoding="utf-8", newline="") as out:
-        return [work(recording, out, False) for recording in sources]
+        return work(recording, out, False)

@@ -66,18 +66,15 @@ def run(args: argparse.Namespace) -> None:
     task = load_task(model)
     sources = Sources(args, task)
     feeds = [Feed(args.stream or each.short_name, each, task, args.copies) for each in sources]
-    if feeds:
-        scorer = Scorer(feeds) if args.score else None
-        with Client(kafka_from(args)) as client:
-            streams = sorted({stream for feed in feeds for stream in feed.streams})
-            more = f" and {len(streams) - 1} more" * (len(streams) > 1)
-            _log.info(
-                "Playing to %s as stream %r%s", client.kafka.topic(task.topic), streams[0], more
-            )
-            if scorer:
-                _play_and_score(client, feeds, args, scorer)
-            else:
-                _play(client, feeds, args)
+    scorer = Scorer(feeds) if args.score else None
+    with Client(kafka_from(args)) as client:
+        streams = sorted({stream for feed in feeds for stream in feed.streams})
+        more = f" and {len(streams) - 1} more" * (len(streams) > 1)
+        _log.info("Playing to %s as stream %r%s", client.kafka.topic(task.topic), streams[0], more)
+        if scorer:
+            _play_and_score(client, feeds, args, scorer)
+        else:
+            _play(client, feeds, args)
     sources.finish()
 
 

@@ -15,6 +15,7 @@ from physiostream.replay.sources import open_recordings
 SOURCE_HELP = (
     "a recording, such as an EDF or CSV file; a folder or zip; or a data set, as hapt:exp01"
 )
+UNUSABLE = (UserError, OSError)
 
 _log = logging.getLogger(__name__)
 
@@ -63,31 +64,47 @@ def task_from(args: argparse.Namespace) -> Task:
 class Sources:
     """The recordings that the options name, read as they are iterated.
 
-    Among several, one that cannot be used is reported and left out, and `finish` then raises.
+    One that cannot be used is reported and left out. That is an error at once if none can be used,
+    and else in `finish`.
     """
 
     def __init__(self, args: argparse.Namespace, task: Task) -> None:
         self._task, self._excerpt = task, Excerpt(args.start, args.end, args.sleep_period)
         options = {name: getattr(args, name) for name in FileOptions.__annotations__}
-        self.waiting = {each.name: each for each in open_recordings(args.source, task, **options)}
-        self._count, self.failed = len(self.waiting), 0
+        self._waiting = {each.name: each for each in open_recordings(args.source, task, **options)}
+        self._count, self._failed = len(self._waiting), 0
 
     def __len__(self) -> int:
         return self._count
 
     def __iter__(self) -> Iterator[Recording]:
-        # Popping lets go of each file's samples before the next is read.
-        while self.waiting:
+        for name in self.waiting:
             try:
-                recording = self._excerpt.of(self.waiting.pop(next(iter(self.waiting))), self._task)
-            except (UserError, OSError) as error:
-                if self._count == 1:
-                    raise
-                self.failed += 1
-                _log.error("Left out: %s", error)
+                recording = self.open(name)
+            except UNUSABLE as error:
+                self.leave_out(error)
             else:
                 yield recording
 
+    @property
+    def waiting(self) -> list[str]:
+        """The names of those that have not been opened."""
+        return list(self._waiting)
+
+    def open(self, name: str) -> Recording:
+        # Popping lets go of each file's samples before the next is read.
+        if (recording := self._waiting.pop(name, None)) is None:
+            raise UserError(f"{name} was moved while its folder was being read")
+        return self._excerpt.of(recording, self._task)
+
+    def leave_out(self, error: Exception) -> None:
+        if self._count == 1:
+            raise error
+        self._failed += 1
+        _log.error("Left out: %s", error)
+        if self._failed == self._count:
+            self.finish()
+
     def finish(self) -> None:
-        if self.failed:
-            raise UserError(f"{self.failed} of {self._count} recordings were left out; see above")
+        if self._failed:
+            raise UserError(f"{self._failed} of {self._count} recordings were left out; see above")

@@ -178,7 +178,7 @@ def test_files_as_people_save_them(data, tmp_path, capsys):
         ("summary", "--format", "csv"),
     ],
 )
-def test_several_processes_write_what_one_does(words, tmp_path, capfd, monkeypatch):
+def test_several_processes_write_what_one_does(words, tmp_path, capfd, caplog, monkeypatch):
     monkeypatch.setattr(parallel, "_WORTH_SECONDS", 0)
     (nights := tmp_path / "nights").mkdir()
     for number in range(4):
@@ -192,4 +192,4 @@ def test_several_processes_write_what_one_does(words, tmp_path, capfd, monkeypat
         printed = capfd.readouterr()
         results.append((printed.out, {each.name: each.read_bytes() for each in out.glob("*")}))
     assert results[0] == results[1] and "3é" in str(results[0]).replace("\\xc3\\xa9", "é")
-    assert "Left out" in printed.err and "1 of 5 recordings" in printed.err
+    assert caplog.text.count("Left out") == 2 and "1 of 5 recordings" in printed.err
