@@ -72,7 +72,7 @@ class Simplex:
         self._library = library
         self._minus_reciprocals = library.put(-1 / np.arange(1, length + 1, dtype=np.float32))
         # Two small matrix products give running sums in a third of the time of `cumsum`: one
-        # sums within each block of a row, and the other sums the blocks before it.
+        # starts each block of a row at the sum of those before it, and the other sums within it.
         block = min(
             (n for n in range(1, length + 1) if length % n == 0), key=lambda n: n + length / n
         )
@@ -86,11 +86,9 @@ class Simplex:
         That is the largest, over k, of (the sum of the k largest - 1) / k.
         """
         negated = self._library.sort_rows(-rows)
-        negated[:, 0] += 1
-        block, blocks = len(self._within), self._before.shape[1]
-        sums = (negated.reshape(-1, block) @ self._within).reshape(-1, blocks, block)
-        sums += (negated @ self._before)[:, :, None]
-        levels = sums.reshape(rows.shape)
+        block = len(self._within)
+        negated[:, ::block] += negated @ self._before + 1
+        levels = (negated.reshape(-1, block) @ self._within).reshape(rows.shape)
         levels *= self._minus_reciprocals
         return self._library.namespace.amax(levels, 1)[:, None]
 

@@ -131,19 +131,18 @@ class Recording:
         """Yield chunks of `seconds` each, or as large as is wise. The last one has `end` set."""
         signal, time = self.signal, self.time
         layout = Layout(signal.rate, signal.units, signal.channels, (task.name,))
-        width = 4 * len(signal.channels)
-        size = MAX_CHUNK_BYTES // width
+        size = MAX_CHUNK_BYTES // (4 * len(signal.channels))
         if seconds is not None:
             size = max(1, min(size, round(seconds * signal.rate)))
         name = recording or self.short_name
         blocks = self._blocks(max(1, signal.block // size) * size)
         for (start, stop), following in pairwise(chain(blocks, [(-1, -1)])):
-            data = np.asarray(signal.read(start, stop), "<f4").tobytes("F")
+            samples = np.asarray(signal.read(start, stop), "<f4")
             for at in range(0, stop - start, size):
                 index = start + at - self.first
                 yield Chunk(
                     layout,
-                    data[at * width : (at + size) * width],
+                    samples[:, at : at + size].tobytes("F"),
                     index,
                     name,
                     None if time is None else time + index / signal.rate,

@@ -24,7 +24,7 @@ class TimeView(nn.Module):
 
     def forward(self, windows: Tensor) -> list[Tensor]:
         if self.standardise:
-            windows = windows * torch.rsqrt(windows.square().mean((1, 2), True) + self.floor)
+            windows = windows * torch.rsqrt((windows * windows).mean((1, 2), True) + self.floor)
         rows = windows[:, :, None].contiguous(memory_format=torch.channels_last)
         return [branch(rows) for branch in self.branches]
 

@@ -1,7 +1,5 @@
 """Fixed transforms of a window: its short-time spectrum, and the frame of gravity."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,7 +10,8 @@ GRAVITY_CHANNELS = 6
 class Stft(nn.Module):
     """The Hann-windowed STFT with no padding, scaled as `scipy.signal.stft` scales it.
 
-    It is one matrix product, which at these sizes is quicker than an FFT and exports anywhere.
+    It is matrix products, which at these sizes are quicker than an FFT and export anywhere. The
+    taper is symmetric, so each frame is first folded about its middle, which halves them.
     """
 
     basis: Tensor
@@ -20,22 +19,28 @@ class Stft(nn.Module):
     def __init__(self, n_fft: int, hop: int, bins: int | None = None) -> None:
         super().__init__()
         self.n_fft, self.hop, self.bins = n_fft, hop, bins or n_fft // 2 + 1
-        turn = 2 * np.pi * np.arange(n_fft) / n_fft
+        turn = 2 * np.pi * np.arange(1, n_fft // 2 + 1) / n_fft
         taper = (1 - np.cos(turn))[:, None] / n_fft
+        # The middle sample of an even frame is folded onto itself.
+        taper[-1] /= 2 - n_fft % 2
         phase = np.outer(turn, np.arange(self.bins))
-        basis = np.hstack([np.cos(phase), -np.sin(phase)]) * taper
+        basis = np.stack([np.cos(phase), -np.sin(phase)]) * taper
         self.register_buffer("basis", torch.tensor(basis, dtype=torch.float32), persistent=False)
 
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, channels, samples) to real and imaginary (batch, channels, frames, bins)."""
-        # Frames are gathered in whole blocks, which ONNX Runtime copies far faster than samples.
-        length = windows.shape[2]
-        block = math.gcd(self.n_fft, self.hop, length)
-        places = torch.arange(length // block, device=windows.device)
-        places = places.unfold(0, self.n_fft // block, self.hop // block)
-        blocks = windows.unflatten(2, (-1, block)).index_select(2, places.flatten())
-        parts = blocks.reshape(*windows.shape[:2], len(places), self.n_fft) @ self.basis
-        return parts[..., : self.bins], parts[..., self.bins :]
+        starts = torch.arange(0, windows.shape[2] - self.n_fft + 1, self.hop, device=windows.device)
+        steps = torch.arange(1, self.n_fft // 2 + 1, device=windows.device)[:, None]
+        # With the batch last, ONNX Runtime gathers whole rows, far faster than single samples.
+        samples = windows.flatten(0, 1).T
+        rising, falling = (
+            samples.index_select(0, (starts + at).flatten()).view(len(steps), -1)
+            for at in (steps, self.n_fft - steps)
+        )
+        shape = len(starts), -1, windows.shape[1], self.bins
+        real = ((rising + falling).T @ self.basis[0]).view(shape).permute(1, 2, 0, 3)
+        imaginary = ((rising - falling).T @ self.basis[1]).view(shape).permute(1, 2, 0, 3)
+        return real, imaginary
 
 
 def band_weights(bins: int, bands: int) -> Tensor:

@@ -37,7 +37,10 @@ class Prepared:
 def prepare(task: Task, sampling: Sampling, raw: Sequence[bytes]) -> Prepared:
     """Prepare windows of interleaved float32 samples. No window affects another."""
     step = max(1, _SLICE_BYTES // len(raw[0]))
-    parts = [_inspect(task, sampling, raw[at : at + step]) for at in range(0, len(raw), step)]
+    with np.errstate():
+        # NumPy would first copy rows that are shorter than this, where it broadcasts along them.
+        np.setbufsize(512)
+        parts = [_inspect(task, sampling, raw[at : at + step]) for at in range(0, len(raw), step)]
     samples, faults, coverage = (
         map(np.concatenate, zip(*parts, strict=True)) if parts[1:] else parts[0]
     )

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from physiostream.model.nn.views import Stft, band_weights, gravity_frame
 
 
-@pytest.mark.parametrize(("n_fft", "hop", "length"), [(256, 32, 3000), (64, 8, 178), (32, 4, 128)])
+@pytest.mark.parametrize(("n_fft", "hop", "length"), [(256, 32, 3000), (64, 8, 178), (33, 4, 128)])
 def test_stft_matches_scipy(n_fft, hop, length):
     windows = np.random.default_rng(0).standard_normal((2, 3, length), np.float32)
     real, imaginary = Stft(n_fft, hop)(torch.tensor(windows))
