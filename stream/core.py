@@ -2,9 +2,11 @@
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, islice
 
 from physiostream.model.engine import Engine
-from physiostream.stream.labelling.classifier import Classifier
+from physiostream.stream.labelling.classifier import Begun, Classifier
 from physiostream.stream.labelling.state import Job, LabellingState, StreamEdit
 from physiostream.stream.messages.chunk import Chunk
 from physiostream.stream.messages.edits import Edit
@@ -17,6 +19,7 @@ log = logging.getLogger(__name__)
 
 BATCH = 256
 _BATCH_BYTES = 16_000_000
+_FEW_BATCHES = 6
 
 
 class Core:
@@ -48,30 +51,37 @@ class Core:
         for item in news:
             if isinstance(item, Notice):
                 log.warning("%s", item.reason)
-        return list(self._label(jobs))
+        return [done.label for batch in _batches([jobs]) for done in self.classifier.label(batch)]
 
     def run(self, chunks: Iterable[Chunk], stream: str = "offline") -> Iterator[Label]:
         """Label a whole recording, in full batches."""
-        waiting: list[Job] = []
-        for chunk in chunks:
-            waiting += self.cut(chunk, stream)
-            size = _batch_size(waiting)
-            if ready := len(waiting) // size * size:
-                yield from self._label(waiting[:ready])
-                del waiting[:ready]
-        yield from self._label(waiting)
+        batches = _batches(self.cut(chunk, stream) for chunk in chunks)
+        for begun in _ahead(map(self.classifier.begin, batches)):
+            yield from (done.label for done in self.classifier.finish(begun))
 
     def _cut(self, chunk: Chunk, stream: str, now: float) -> tuple[list[Job], News]:
         self.windower.push(stream, chunk, now)
         return self.labelling.follow(self.windower.take()), self.windower.take_news()
 
-    def _label(self, jobs: Sequence[Job]) -> Iterator[Label]:
-        size = _batch_size(jobs)
-        for at in range(0, len(jobs), size):
-            for outcome in self.classifier.label(jobs[at : at + size]):
-                yield outcome.label
+
+def _batches(cuts: Iterable[list[Job]]) -> Iterator[list[Job]]:
+    """Regroup jobs into full batches, and then the rest."""
+    batch, size = [], 0
+    for job in chain.from_iterable(cuts):
+        batch.append(job)
+        size += len(job.window.raw)
+        if len(batch) == BATCH or size > _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
-def _batch_size(jobs: Sequence[Job]) -> int:
-    largest = len(jobs[-1].window.raw) if jobs else 0
-    return min(BATCH, 1 + _BATCH_BYTES // (1 + largest))
+def _ahead(batches: Iterator[Begun]) -> Iterator[Begun]:
+    """In a long recording, a thread reads and checks one batch ahead of the model."""
+    yield from islice(batches, _FEW_BATCHES)
+    with ThreadPoolExecutor(1) as thread:
+        coming = thread.submit(next, batches, None)
+        while begun := coming.result():
+            coming = thread.submit(next, batches, None)
+            yield begun

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -29,6 +30,14 @@ class Outcome(msgspec.Struct, gc=False):
     event: Event | None = None
 
 
+class Begun(NamedTuple):
+    """A batch that is ready for the model."""
+
+    outcomes: list[Outcome]
+    groups: list[tuple[list[Outcome], Prepared]]
+    """Those with samples, by task and sampling."""
+
+
 class Classifier:
     def __init__(
         self, engines: Iterable[Engine], *, evidence: bool = False, embeddings: bool = False
@@ -41,16 +50,26 @@ class Classifier:
 
     def label(self, jobs: Sequence[Job]) -> list[Outcome]:
         """Return an outcome for each job, in order, and move each track's state on."""
+        return self.finish(self.begin(jobs))
+
+    def begin(self, jobs: Sequence[Job]) -> Begun:
+        """Check and clean the windows. This needs no state, so it may run ahead, in any thread."""
         outcomes = [Outcome(job, self._gap_record(job.window)) for job in jobs]
         alike: dict[tuple[str, Sampling], list[Outcome]] = defaultdict(list)
         for outcome in outcomes:
             if (window := outcome.job.window).raw:
                 alike[window.grid.task.name, window.grid.sampling].append(outcome)
-
-        by_shape: dict[tuple[str, int], list[tuple[list[Outcome], Floats]]] = defaultdict(list)
+        groups = []
         for group in alike.values():
+            grid, raw = group[0].job.window.grid, [each.job.window.raw for each in group]
+            groups.append((group, prepare(grid.task, grid.sampling, raw)))
+        return Begun(outcomes, groups)
+
+    def finish(self, begun: Begun) -> list[Outcome]:
+        """Batches are finished in the order of their windows."""
+        by_shape: dict[tuple[str, int], list[tuple[list[Outcome], Floats]]] = defaultdict(list)
+        for group, prepared in begun.groups:
             grid = group[0].job.window.grid
-            prepared = prepare(grid.task, grid.sampling, [each.job.window.raw for each in group])
             _mark_unworn(grid.task, group, prepared)
             for outcome, status, coverage in zip(
                 group, prepared.statuses, prepared.coverage, strict=True
@@ -69,10 +88,10 @@ class Classifier:
         for (task, _), parts in by_shape.items():
             samples = np.concatenate([part for _, part in parts]) if parts[1:] else parts[0][1]
             self._classify(self.engines[task], [o for part, _ in parts for o in part], samples)
-        for outcome in outcomes:
+        for outcome in begun.outcomes:
             job = outcome.job
             outcome.event = job.track.debouncer.push(job.window.grid.task, outcome.label)
-        return outcomes
+        return begun.outcomes
 
     def _gap_record(self, window: Window) -> Label:
         """Return the record that a window has until its samples say more."""

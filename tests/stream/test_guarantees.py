@@ -69,6 +69,16 @@ def test_one_sample_at_a_time_gives_the_same_labels():
     assert_same(single, label("activity", [chunk("activity", samples, rate=104)]))
 
 
+def test_a_long_recording_that_is_read_ahead_gives_the_same_labels_and_errors():
+    pieces = chunks("activity", np.tile(simulated("activity", 200), 16), 5000)
+    core = Core([engine("activity")])
+    expected = [one for piece in pieces for one in core.push(piece)]
+    assert len(expected) == 2499
+    assert_same(label("activity", pieces), expected)
+    with pytest.raises(UserError, match="furlong"):
+        label("activity", [*pieces, chunk("activity", np.ones((3, 9)), 160_000, unit="furlong")])
+
+
 @settings(max_examples=25)
 @given(FEEDS, st.integers(0, 2))
 def test_no_later_sample_changes_a_label(feed, window):
