@@ -88,9 +88,9 @@ class Writer:
         return message.offset() or 0
 
     def check(self, wait: float = 0) -> None:
-        """Raise if any record so far was refused."""
+        """Raise if any record so far was refused. While this waits, no record lingers."""
         try:
-            self._producer.poll(wait)
+            (self._producer.flush if wait else self._producer.poll)(wait)
         except (KafkaException, SystemError) as error:
             cause = error if isinstance(error, KafkaException) else error.__cause__
             if not isinstance(cause, KafkaException):

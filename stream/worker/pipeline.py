@@ -262,7 +262,8 @@ class Pipeline:
         for rejection in batch.rejections:
             stream = rejection.stream
             send(topic("rejected"), stream.encode() if stream else None, _encode(rejection))
-        self._writer.check()
+        # Records linger only behind a full batch: small requests cost a backlog a tenth more CPU.
+        self._writer.check(0.001 * (len(batch.outcomes) < self._settings.batch_size))
 
     def _count(self, batch: Labelled) -> None:
         metrics = self._metrics

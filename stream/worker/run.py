@@ -55,7 +55,7 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
     store = Store(settings.kafka, settings.stall_seconds)
     checkpointer = Checkpointer(settings, classifier, store, embedded=embedded)
     group = Group(settings, checkpointer.restore, embedded=embedded, fail=end)
-    writer = Writer(settings.kafka, timeout=settings.stall_seconds)
+    writer = Writer(settings.kafka, timeout=settings.stall_seconds, linger_ms=2)
     pipeline = Pipeline(
         settings,
         classifier,
