@@ -31,7 +31,7 @@ class Fetched:
         default_factory=lambda: defaultdict(list)
     )
     more: bool = False
-    """Whether a backlog waits behind these."""
+    """Whether it is full, or a backlog waits behind it."""
 
 
 class Fetcher:
@@ -48,7 +48,7 @@ class Fetcher:
         await self._round(fetched)
         if not fetched.records and await self._take(fetched, [], 1, timeout):
             await self._round(fetched)
-        fetched.more = bool(self._behind)
+        fetched.more |= bool(self._behind)
         return fetched
 
     async def _round(self, fetched: Fetched) -> None:
@@ -81,6 +81,7 @@ class Fetcher:
                 sizes[place] += size
             if not taken or sum(sizes.values()) >= turns * _BYTES:
                 break
+        fetched.more |= bool(taken)
         for place, size in sizes.items():
             records = fetched.records.get(place)
             if records and (2 * size >= _BYTES or 2 * len(records) >= _RECORDS):
