@@ -226,9 +226,15 @@ def hard_cases(broker: str, _: float) -> Iterator[Row]:
         for env in (None, release())
     )
     yield row("20,000 windows end in one second", "s to the last", ours, "0.1.0", before, "1.67x")
-    got = run_live(broker, SLEEP, 30, workers=2)
-    yield row("20,000 live sleep streams, two workers", "p99 ms", got["p99"])
-    yield row("20,000 live sleep streams, two workers", "cores", got["cpu"])
+    crowds = {
+        "20,000 live sleep streams, two workers": (SLEEP, 2),
+        "40,000 live sleep streams": (replace(SLEEP, streams=40_000), 1),
+        "1,000 live beds of 19 channels": (replace(BEDS, streams=1000), 1),
+    }
+    for work, (load, workers) in crowds.items():
+        got = run_live(broker, load, 30, workers)
+        for unit, figure in (("p50 ms", "p50"), ("p99 ms", "p99"), ("cores", "cpu")):
+            yield row(work, unit, got[figure])
     cases = {
         "JSON chunks": (Load("sleep", 3000, json=True), 90),
         "256 Hz": (Load("sleep", 3000, rate=256), 90),
