@@ -32,7 +32,7 @@ class Broker:
         self.generation, self.partitions, self.paused = 0, {}, nullcontext
         self.writer = SimpleNamespace(
             send=lambda topic, *_, **__: self.note(topic),
-            check=lambda: None,
+            check=lambda wait: None,
             flush=lambda: self.note("acknowledged"),
         )
         pieces = chunks("sleep", simulated("sleep", 70), 1000)
