@@ -53,14 +53,20 @@ class Architecture:
             raise UserError(f"the architecture is not well defined: {error}") from None
 
     def __post_init__(self) -> None:
-        sizes = self.stride, self.kernel, self.fft_hop, self.embedding, self.top_channels
+        sizes = (
+            self.stride,
+            self.kernel,
+            self.n_fft,
+            self.fft_hop,
+            self.embedding,
+            self.top_channels,
+        )
         rules = {
             "frame must be sensor or gravity": self.frame in ("sensor", "gravity"),
             "spectrum must be bands, planes or none": self.spectrum in ("bands", "planes", "none"),
             "it needs a time view or a spectral view": self.kernels or self.spectrum != "none",
             "it needs one pool for each width": 0 < len(self.widths) == len(self.pools),
             "sizes must be at least 1": min(*sizes, *self.kernels, *self.widths, *self.pools) >= 1,
-            "n_fft must be at least 2": self.n_fft >= 2,
             "floor must be above 0": self.floor > 0,
             "context must reach 1 window or more": all(
                 min(layer, default=0) >= 1 for layer in self.context

@@ -19,7 +19,7 @@ class Stft(nn.Module):
     def __init__(self, n_fft: int, hop: int, bins: int | None = None) -> None:
         super().__init__()
         self.n_fft, self.hop, self.bins = n_fft, hop, bins or n_fft // 2 + 1
-        turn = 2 * np.pi * np.arange(1, n_fft // 2 + 1) / n_fft
+        turn = 2 * np.pi * np.arange(1, max(1, n_fft // 2) + 1) / n_fft
         taper = (1 - np.cos(turn))[:, None] / n_fft
         # The middle sample of an even frame is folded onto itself.
         taper[-1] /= 2 - n_fft % 2
@@ -30,11 +30,11 @@ class Stft(nn.Module):
     def forward(self, windows: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, channels, samples) to real and imaginary (batch, channels, frames, bins)."""
         starts = torch.arange(0, windows.shape[2] - self.n_fft + 1, self.hop, device=windows.device)
-        steps = torch.arange(1, self.n_fft // 2 + 1, device=windows.device)[:, None]
+        steps = torch.arange(1, self.basis.shape[1] + 1, device=windows.device)[:, None]
         # With the batch last, ONNX Runtime gathers whole rows, far faster than single samples.
         samples = windows.flatten(0, 1).T
         rising, falling = (
-            samples.index_select(0, (starts + at).flatten()).view(len(steps), -1)
+            samples.index_select(0, (starts + at % self.n_fft).flatten()).view(len(steps), -1)
             for at in (steps, self.n_fft - steps)
         )
         shape = len(starts), -1, windows.shape[1], self.bins

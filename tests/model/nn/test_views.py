@@ -7,6 +7,11 @@ from scipy.spatial.transform import Rotation
 from physiostream.model.nn.views import Stft, band_weights, gravity_frame
 
 
+def test_a_frame_of_one_sample_is_tapered_away():
+    parts = torch.stack(Stft(1, 4)(torch.ones(2, 3, 17)))
+    assert parts.shape == (2, 2, 3, 5, 1) and not parts.any()
+
+
 @pytest.mark.parametrize(("n_fft", "hop", "length"), [(256, 32, 3000), (64, 8, 178), (33, 4, 128)])
 def test_stft_matches_scipy(n_fft, hop, length):
     windows = np.random.default_rng(0).standard_normal((2, 3, length), np.float32)
