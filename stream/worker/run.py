@@ -52,10 +52,10 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
         return task
 
     metrics, progress = Metrics(), Progress()
-    store = Store(settings.kafka, settings.stall_seconds)
+    store = Store(settings.kafka, settings.stall_seconds, creates=embedded)
     checkpointer = Checkpointer(settings, classifier, store, embedded=embedded)
     group = Group(settings, checkpointer.restore, embedded=embedded, fail=end)
-    writer = Writer(settings.kafka, timeout=settings.stall_seconds, linger_ms=2)
+    writer = Writer(settings.kafka, timeout=settings.stall_seconds, linger_ms=2, creates=embedded)
     pipeline = Pipeline(
         settings,
         classifier,

@@ -30,7 +30,7 @@ def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
 
     failures = []
     create_topics(kafka, SETTINGS, 1)
-    store = Store(kafka, 30)
+    store = Store(kafka, 30, creates=False)
     restore = Checkpointer(Settings(kafka), Classifier([]), store, embedded=False).restore
     asyncio.run(scenario())
     assert not failures

@@ -96,6 +96,22 @@ def test_a_state_topic_that_would_lose_checkpoints_is_refused(kafka):
 
 
 @pytest.mark.kafka
+def test_a_lost_state_topic_does_not_come_back_with_the_brokers_defaults(kafka):
+    admin, topic = AdminClient(kafka.config()), kafka.topic("eeg-state")
+    with Client(kafka) as client:
+        with worker(kafka, *ONE, "--stall-seconds", 8) as first:
+            admin.delete_topics([topic])[topic].result()
+            wait_until(lambda: topic not in admin.list_topics(timeout=10).topics)
+            client.send("bed", FIRST)
+            assert first.process.wait(30) == 1
+        assert topic not in admin.list_topics(timeout=10).topics
+        labels = client.labels("bed", from_beginning=True)
+        with worker(kafka, *ONE):
+            client.send("bed", REST)
+            assert_same(take(labels, 10), label("sleep", [FIRST, REST]))
+
+
+@pytest.mark.kafka
 def test_a_worker_without_its_broker_turns_unhealthy_and_exits(tmp_path):
     with ApacheKafka(tmp_path) as apache:
         running = Worker(Kafka(apache.address, ""), *ONE, "--stall-seconds", 8).wait_ready()
