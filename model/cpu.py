@@ -1,7 +1,7 @@
 """Run a bundle on the CPU: the network in ONNX Runtime, and ANCR in NumPy."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ class CpuRunner:
     def __init__(self, bundle: Bundle) -> None:
         # Once glibc has freed a block this large it reuses smaller ones, with no page faults.
         np.empty(_LARGEST_BATCH_BYTES, np.uint8)
-        self.readout = Readout(bundle.dictionary, bundle.calibration)
+        self._readout = Readout(bundle.dictionary, bundle.calibration)
         self._width = bundle.architecture.embedding
         self._top = bundle.architecture.top_channels if bundle.task.every_channel else 0
         self._sessions = {name: _session(graph) for name, graph in bundle.graphs.items()}
@@ -34,21 +34,21 @@ class CpuRunner:
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, evidence: bool
     ) -> list[NDArray[Any]]:
         """Return the features, channel scores, embeddings, context, and then the readout."""
-        features, scores = pooled_features(windows, self._encode, self._top)
-        context = context.copy()
-        embeddings = unit_rows(self._in_context(features, tracks, context))
-        read = _in_slices(lambda part: self.readout(part, evidence), embeddings, READOUT_SLICE)
-        return [features, scores, embeddings, context, *read]
+        features, scores = self.features(windows)
+        embeddings, context = self.embed(features, tracks, context)
+        return [features, scores, embeddings, context, *self.read(embeddings, evidence)]
 
-    def _encode(self, rows: Floats) -> Floats:
-        run = self._sessions["encoder"].run
-        return _in_slices(lambda part: run(None, {"windows": part}), rows, ENCODER_SLICE)[0]
+    def features(self, windows: Floats) -> Sequence[Floats]:
+        """Return what depends on each window alone: its features, and its channels' scores."""
+        return pooled_features(windows, self._encode, self._top)
 
-    def _in_context(self, features: Floats, tracks: NDArray[np.int64], context: Floats) -> Floats:
-        """Return the embeddings, and move each track's row of `context` past its windows."""
+    def embed(
+        self, features: Floats, tracks: NDArray[np.int64], context: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the embeddings, and `context` with each track's row moved past its windows."""
+        context, parts = context.copy(), []
         if "context" not in self._sessions:
-            return features[:, : self._width]
-        parts = []
+            return unit_rows(features[:, : self._width]), context
         for at in range(0, len(features), CONTEXT_SLICE):
             own = tracks[at : at + CONTEXT_SLICE]
             inputs = {
@@ -58,7 +58,14 @@ class CpuRunner:
             }
             part, context[own] = self._sessions["context"].run(None, inputs)
             parts.append(part)
-        return np.concatenate(parts)
+        return unit_rows(np.concatenate(parts)), context
+
+    def read(self, embeddings: Floats, evidence: bool = False) -> list[NDArray[Any]]:
+        return _in_slices(lambda part: self._readout(part, evidence), embeddings, READOUT_SLICE)
+
+    def _encode(self, rows: Floats) -> Floats:
+        run = self._sessions["encoder"].run
+        return _in_slices(lambda part: run(None, {"windows": part}), rows, ENCODER_SLICE)[0]
 
 
 def _in_slices(

@@ -2,10 +2,9 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +16,10 @@ from physiostream.model.device import DEVICES, INSTALL_EXTRA, has_nvidia_gpu, ha
 from physiostream.model.errors import UserError
 from physiostream.model.task import Floats
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    from physiostream.model.nn.cuda import CudaRunner
 
-Runner: TypeAlias = Callable[[Floats, NDArray[np.int64], Floats, bool], list[NDArray[Any]]]
+log = logging.getLogger(__name__)
 
 _TRIAL_SIZES = (1, 256)
 _TRIAL_TOLERANCE = 1e-3
@@ -69,7 +69,7 @@ class Engine:
         self._width = self.bundle.architecture.embedding
         self.signature_size = self._width * (2 if self.context_size else 1)
         self._cpu = CpuRunner(self.bundle)
-        self._runner: Runner = self._cpu
+        self._runner: CpuRunner | CudaRunner = self._cpu
         self.device = "cpu"
         if device == "cuda" or (device == "auto" and has_torch() and has_nvidia_gpu()):
             try:
@@ -80,6 +80,8 @@ class Engine:
                     raise UserError(f"the GPU cannot serve {self.id}: {cause}") from None
                 log.warning("The GPU cannot serve %s, so the CPU does: %s", self.id, cause)
 
+    # A window that overflows gets probabilities that are not finite, and so gets no label.
+    @np.errstate(all="ignore")
     def predict(
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, *, evidence: bool = False
     ) -> Prediction:
@@ -90,20 +92,13 @@ class Engine:
         """
         windows, tracks = _plain(windows, np.float32), _plain(tracks, np.int64)
         context = _plain(context, np.float32)
-        # A window that overflows gets probabilities that are not finite, and so gets no label.
-        with np.errstate(all="ignore"):
-            if len(windows):
-                results = self._runner(windows, tracks, context, evidence)
-                features, scores, embeddings, context, *read = results
-            else:
-                features = embeddings = np.zeros((0, self._width), np.float32)
-                scores = features[:, :0]
-                read, context = self._cpu.readout(embeddings, evidence), context.copy()
-            signatures = embeddings
-            if self.context_size:
-                signatures = np.hstack([embeddings, unit_rows(features[:, : self._width])])
-        return Prediction(embeddings, signatures, scores, context, *read)
+        if len(windows):
+            return self._prediction(*self._runner(windows, tracks, context, evidence))
+        none = np.zeros((0, self._width), np.float32)
+        read = self._cpu.read(none, evidence)
+        return self._prediction(none, none[:, :0], none, context.copy(), *read)
 
+    @np.errstate(all="ignore")
     def preview(
         self,
         windows: Floats,
@@ -119,30 +114,33 @@ class Engine:
         for row, (track, moves) in enumerate(zip(tracks.tolist(), advances.tolist(), strict=True)):
             rounds[row] = passed[track]
             passed[track] += moves
-        parts = []
+        features, scores = self._runner.features(_plain(windows, np.float32))
+        embeddings = np.empty((len(tracks), self._width), np.float32)
         for number in range(rounds.max() + 1):
             # Up to a track's next advance, its windows all read one context, each on its own.
             rows = np.flatnonzero(rounds == number)
             own, moves = tracks[rows], advances[rows]
-            parts.append(
-                self.predict(windows[rows], np.arange(len(rows)), context[own], evidence=evidence)
+            embeddings[rows], after = self._cpu.embed(
+                features[rows], np.arange(len(rows)), context[own]
             )
-            context[own[moves]] = parts[-1].context[moves]
-        back = np.argsort(np.argsort(rounds, kind="stable"))
-        fields: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts])[back]
-            for name, first in vars(parts[0]).items()
-            if first is not None
-        }
-        fields["context"] = context
-        return Prediction(**fields)
+            context[own[moves]] = after[moves]
+        read = self._cpu.read(embeddings, evidence)
+        return self._prediction(features, scores, embeddings, context, *read)
 
     def probabilities_of(self, embeddings: Floats) -> Floats:
         """Return what the dictionary makes of embeddings that `predict` gave earlier."""
-        probabilities: Floats = self._cpu.readout(embeddings)[0]
+        probabilities: Floats = self._cpu.read(embeddings)[0]
         return probabilities
 
-    def _proven_gpu_runner(self) -> Runner:
+    def _prediction(
+        self, features: Floats, scores: Floats, embeddings: Floats, *rest: NDArray[Any]
+    ) -> Prediction:
+        signatures = embeddings
+        if self.context_size:
+            signatures = np.hstack([embeddings, unit_rows(features[:, : self._width])])
+        return Prediction(embeddings, signatures, scores, *rest)
+
+    def _proven_gpu_runner(self) -> "CudaRunner":
         """Warm the GPU up. A card that torch has no kernels for, or a full one, fails here."""
         if not has_torch():
             raise UserError(f"it needs PyTorch: {INSTALL_EXTRA}")

@@ -103,18 +103,27 @@ class CudaRunner:
         self, windows: Floats, tracks: NDArray[np.int64], context: Floats, evidence: bool
     ) -> list[NDArray[Any]]:
         """Return the features, channel scores, embeddings, context, and then the readout."""
-        gpu, size = self._gpu, self._slice
-        if self._network.task.every_channel:
-            size = max(1, size // windows.shape[1])
+        gpu = self._gpu
         with _ONE_AT_A_TIME, torch.inference_mode(), full_precision():
-            parts = (gpu.upload(windows[at : at + size]) for at in range(0, len(windows), size))
-            encoded = (self._network.pool(part, self._encode) for part in parts)
-            features, scores = map(torch.cat, zip(*encoded, strict=True))
+            features, scores = self._features(windows)
             state = gpu.upload(context) if context.size else features.new_zeros(context.shape)
             embeddings, state = self._network.embed(features, gpu.upload(tracks), state, SLICE)
             read = [self._readouts[evidence](part) for part in embeddings.split(SLICE)]
             joined = map(torch.cat, zip(*read, strict=True))
             return gpu.download([features, scores, embeddings, state, *joined])
+
+    def features(self, windows: Floats) -> Sequence[Floats]:
+        """Return what depends on each window alone: its features, and its channels' scores."""
+        with _ONE_AT_A_TIME, torch.inference_mode(), full_precision():
+            return self._gpu.download(self._features(windows))
+
+    def _features(self, windows: Floats) -> list[Tensor]:
+        size = self._slice
+        if self._network.task.every_channel:
+            size = max(1, size // windows.shape[1])
+        parts = (self._gpu.upload(windows[at : at + size]) for at in range(0, len(windows), size))
+        encoded = (self._network.pool(part, self._encode) for part in parts)
+        return list(map(torch.cat, zip(*encoded, strict=True)))
 
     def _encode(self, rows: Tensor) -> Tensor:
         return self._encoder(rows)[0]

@@ -69,6 +69,9 @@ def assert_parity(engine, reference, windows, sizes):
             # Rounding moves weight between atoms that are nearly the same.
             np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-3)
         context = theirs.context
+    inputs = windows[:20], np.arange(20) % 3, context, np.arange(20) % 4 == 0
+    ours, theirs = (each.preview(*inputs).probabilities for each in (engine, reference))
+    np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 @pytest.mark.parametrize("context", [(), CONTEXT])
@@ -79,7 +82,7 @@ def test_slices_and_padded_buckets_give_the_cpu_results(monkeypatch, context):
     engine._runner = cuda.CudaRunner(bundle, gpu)
     windows = np.random.default_rng(0).standard_normal((50, 3, 128), np.float32)
     assert_parity(engine, Engine(bundle, "cpu"), windows, [8, 5, 1, 53, 0, 32, 7])
-    assert [shape[0] for shape in gpu.captured if len(shape) == 3] == [8, 1, 16]
+    assert [shape[0] for shape in gpu.captured if len(shape) == 3] == [8, 1, 16, 4]
 
 
 @pytest.mark.parametrize("task", shipped_tasks())
