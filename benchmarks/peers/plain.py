@@ -4,6 +4,7 @@ It shares the product's decoder, signal checks and engine. It handles no gaps, r
 and keeps the models' context in memory alone.
 """
 
+from collections import defaultdict
 from functools import cache
 
 import numpy as np
@@ -11,6 +12,7 @@ import orjson
 
 from physiostream.model.engine import Engine
 from physiostream.stream.messages.chunk import decode_chunk
+from physiostream.stream.signals.overlap import Overlap
 from physiostream.stream.signals.prepare import prepare
 from physiostream.stream.signals.resample import Sampling
 
@@ -22,6 +24,7 @@ class Plain:
         self.engine = Engine(task, "cpu")
         self.task = self.engine.task
         self.contexts: dict[bytes, bytes] = {}
+        self.overlaps: dict[bytes, Overlap] = defaultdict(Overlap)
         self.waiting: list[tuple[bytes, float | None, bytes]] = []
         self.sizes = cache(self._sizes)
 
@@ -42,7 +45,9 @@ class Plain:
         if len(self.waiting) < BATCH:
             return []
         (keys, times, raw), self.waiting = zip(*self.waiting, strict=True), []
-        prepared, rows = prepare(self.task, self.sampling, raw), {}
+        # With no gaps, each window ends just where its stream's overlap expects.
+        places = ((overlap, overlap.stop) for overlap in map(self.overlaps.__getitem__, keys))
+        prepared, rows = prepare(self.task, self.sampling, raw, places), {}
         tracks = np.array([rows.setdefault(key, len(rows)) for key in keys])
         fresh = bytes(4 * self.engine.context_size)
         before = bytearray().join(self.contexts.get(key, fresh) for key in rows)

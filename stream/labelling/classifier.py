@@ -53,7 +53,7 @@ class Classifier:
         return self.finish(self.begin(jobs))
 
     def begin(self, jobs: Sequence[Job]) -> Begun:
-        """Check and clean the windows. This needs no state, so it may run ahead, in any thread."""
+        """Check and clean the windows. This may run ahead of `finish`, in any one thread."""
         outcomes = [Outcome(job, self._gap_record(job.window)) for job in jobs]
         alike: dict[tuple[str, Sampling], list[Outcome]] = defaultdict(list)
         for outcome in outcomes:
@@ -62,7 +62,8 @@ class Classifier:
         groups = []
         for group in alike.values():
             grid, raw = group[0].job.window.grid, [each.job.window.raw for each in group]
-            groups.append((group, prepare(grid.task, grid.sampling, raw)))
+            places = (each.job.place for each in group)
+            groups.append((group, prepare(grid.task, grid.sampling, raw, places)))
         return Begun(outcomes, groups)
 
     def finish(self, begun: Begun) -> list[Outcome]:

@@ -11,6 +11,7 @@ from physiostream.stream.labelling.corrections import Corrections, apply_edit
 from physiostream.stream.labelling.events import Debouncer
 from physiostream.stream.labelling.wear import Wear
 from physiostream.stream.messages.edits import Edit
+from physiostream.stream.signals.overlap import Overlap, Place
 from physiostream.stream.windowing.window import TrackEnd, Window
 
 
@@ -22,6 +23,7 @@ class TrackState(msgspec.Struct, eq=False, gc=False):
     context: bytes = b""
     debouncer: Debouncer = msgspec.field(default_factory=Debouncer)
     wear: Wear = msgspec.field(default_factory=Wear)
+    overlap: Overlap = msgspec.field(default_factory=Overlap)
 
 
 class StreamEdit(msgspec.Struct, gc=False):
@@ -39,6 +41,10 @@ class Job(msgspec.Struct, gc=False):
     window: Window
     track: TrackState
     corrections: Corrections | None
+
+    @property
+    def place(self) -> Place:
+        return self.track.overlap, self.window.grid.stop(self.window.number)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from physiostream.model.task import Floats, Task
-from physiostream.stream.signals.quality import Findings, Mask
+from physiostream.stream.signals.quality import Inspection, Mask
 from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.simulation import Simulation
 
@@ -32,7 +32,7 @@ class Kind:
     units: Mapping[str, Unit]
     checks: str
     """What a task's `checks` says in order to get `inspect`, and not just the basic checks."""
-    inspect: Callable[[Floats, Sampling, Task], Findings]
+    inspect: Callable[[Floats, Sampling, Task], Inspection]
     """Given (windows, channels, margin + n) samples, it cleans them in place, and returns what is
     wrong with each window. For a task that reads every channel, each is a window of its own."""
     simulate: Callable[[Task], Simulation]
@@ -50,6 +50,8 @@ class Kind:
     """What LSL and MNE call such a signal, in lower case."""
     usual_size: tuple[float, float] = (0, float("inf"))
     """In a task's first unit: of gravity if it has axes, and else of the standard deviation."""
+    offset_step: float = 0.0
+    """If an offset can dwarf the signal: a power of two, whose multiples are taken out first."""
     top_hz: float = 30.0
     """How far up a spectrogram is worth showing."""
     uneven: bool = False

@@ -1,6 +1,6 @@
 """Checks that suit any signal. docs/signals.md lists the thresholds."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,16 +23,15 @@ _CHANCE = 19.0
 _SLIGHT_TILT = 0.04
 
 
-def inspect_basic(samples: Floats, sampling: Sampling, task: Task) -> Findings:
+class Inspection(NamedTuple):
+    findings: Findings
+    cleaned: Mask | bool = False
+    """The windows whose samples were changed."""
+
+
+def inspect_basic(samples: Floats, sampling: Sampling, task: Task) -> Inspection:
     """`Kind.inspect` for a task that asks for no more than `check_basic`."""
-    findings = check_basic(samples[..., sampling.margin :])
-    remove_offset(samples, sampling.margin, task)
-    return findings
-
-
-def remove_offset(samples: Floats, margin: int, task: Task) -> None:
-    if task.remove_offset:
-        samples -= samples[..., margin:].mean(2, keepdims=True)
+    return Inspection(check_basic(samples[..., sampling.margin :]))
 
 
 def check_basic(samples: Floats, railed_share: float = 0.1) -> Findings:

@@ -5,10 +5,12 @@ end it mirrors the signal instead of looking ahead, so resampling delays no labe
 """
 
 import math
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from physiostream.model.task import Floats, Task
@@ -19,8 +21,8 @@ _KAISER_BETA = 6.0
 _OVERSAMPLING = 8
 # Zero crossings on each side of the filter.
 _REACH = 10
-# Output samples that share one small dense matrix.
-_BLOCK = 16
+# Output samples that share one small dense matrix: the first of these that divides the hop.
+_BLOCKS = (16, 20)
 
 
 class Sampling(NamedTuple):
@@ -45,47 +47,68 @@ class Sampling(NamedTuple):
         return cls(near, channels, length, 0 if length == task.window else reach, near != rate)
 
 
-def resample(samples: Floats, *, margin: int, length: int) -> Floats:
-    """Turn (windows, channels, margin + n) into (windows, channels, length)."""
-    size = samples.shape[2]
-    if (margin, size) == (0, length):
-        return samples
-    # Plain averaging first keeps the filter short at rates of many kilohertz.
-    pooled = max(1, (size - margin) // (length * _OVERSAMPLING))
-    if pooled > 1:
-        samples = samples[..., size % pooled :].reshape(*samples.shape[:2], -1, pooled).mean(3)
-    firsts, weights = _filter(size, margin, length, pooled)
+@dataclass(frozen=True, eq=False)
+class Resampler:
+    """Each block of output samples is one small matrix product, over a span of the input."""
 
-    def filtered(tiles: Floats) -> Floats:
-        spans = np.lib.stride_tricks.sliding_window_view(tiles, weights.shape[1], 2)[:, :, firsts]
-        blocks = np.empty((*spans.shape[:3], _BLOCK), np.float32)
-        np.matmul(spans.swapaxes(1, 2), weights, out=blocks.swapaxes(1, 2))
-        return blocks
+    length: int
+    hop: int
+    step: int
+    """The hop, in input samples."""
+    pooled: int
+    """So many input samples are summed first, which keeps the filter short at many kilohertz."""
+    firsts: NDArray[np.intp]
+    """The input sample at which each block's span begins."""
+    weights: Floats
+    """(blocks, span, outputs)"""
 
-    return np.asarray(in_tiles(filtered, samples)[..., :length], order="C")
+    def __call__(self, samples: Floats, blocks: slice = slice(None)) -> Floats:
+        """Turn (..., margin + n) samples into (..., length), or into those blocks of that."""
+        firsts, weights, pooled = self.firsts[blocks], self.weights[blocks], self.pooled
+        _, span, outputs = weights.shape
+        samples = samples[..., firsts[0] : firsts[-1] + span * pooled]
+        sums = reduce(np.add, (samples[..., at::pooled] for at in range(pooled)))
+
+        def filtered(tiles: Floats) -> Floats:
+            spans = sliding_window_view(tiles, span, 2)[:, :, (firsts - firsts[0]) // pooled]
+            results = np.empty((*spans.shape[:3], outputs), np.float32)
+            np.matmul(spans.swapaxes(1, 2), weights, out=results.swapaxes(1, 2))
+            return results
+
+        return in_tiles(filtered, sums)[..., : self.length - (blocks.start or 0) * outputs]
+
+    @cached_property
+    def common(self) -> int:
+        """How many of a window's first blocks are the same products as some of the one before."""
+        later, rest = divmod(self.hop, self.weights.shape[2])
+        if rest:
+            return 0
+        same = self.firsts[later:] - self.firsts[:-later] == self.step
+        same &= (self.weights[later:] == self.weights[:-later]).all((1, 2))
+        return int(same.cumprod().sum())
 
 
 @lru_cache(maxsize=32)
-def _filter(size: int, margin: int, length: int, pooled: int) -> tuple[NDArray[np.intp], Floats]:
-    """A Kaiser-windowed sinc around each output sample, of unit gain at 0 Hz.
-
-    Return the first input sample of each block of outputs, and (blocks, span, outputs) weights.
-    """
-    step = (size - margin) / length / pooled
-    centres = (margin - size % pooled - (pooled - 1) / 2) / pooled + step * np.arange(length)
-    stretch = max(1.0, step)
-    reach = int(np.ceil(_REACH * stretch))
-    taps = np.floor(centres).astype(np.int32)[:, None] + np.arange(1 - reach, reach + 1)
-    distance = taps - centres[:, None]
+def resampler_for(count: int, margin: int, length: int, hop: int) -> Resampler:
+    """A Kaiser-windowed sinc around each output sample, of unit gain at 0 Hz."""
+    pooled = max(1, count // (length * _OVERSAMPLING))
+    size, skipped = divmod(margin + count, pooled)
+    # Counted in whole numbers, places that are a hop apart get the very same weights.
+    parts, lead = 2 * length * pooled, length * (2 * (margin - skipped) - pooled + 1)
+    centres, past = np.divmod(lead + 2 * count * np.arange(length)[:, None], parts)
+    stretch = max(1.0, count / length / pooled)
+    reach = math.ceil(_REACH * stretch)
+    taps = np.arange(1 - reach, reach + 1)
+    distance = taps - past / parts
     taper = np.i0(_KAISER_BETA * np.sqrt(np.clip(1 - (distance / reach) ** 2, 0, 1)))
     weights = np.sinc(distance / stretch) * taper
-    weights /= weights.sum(1, keepdims=True)
-    last = size // pooled - 1
-    mirrored = np.clip(last - np.abs(last - taps), 0, last)
-    block, place = np.divmod(np.arange(length)[:, None], _BLOCK)
-    firsts = np.minimum.reduceat(mirrored.min(1), np.arange(0, length, _BLOCK))
+    weights /= pooled * weights.sum(1, keepdims=True)
+    mirrored = np.clip(size - 1 - np.abs(size - 1 - centres - taps), 0, size - 1)
+    outputs = next((each for each in _BLOCKS if not hop % each), _BLOCKS[0])
+    block, place = np.divmod(np.arange(length)[:, None], outputs)
+    firsts = np.minimum.reduceat(mirrored.min(1), np.arange(0, length, outputs))
     span = int((mirrored - firsts[block]).max()) + 1
-    firsts = np.minimum(firsts, last + 1 - span)
-    dense = np.zeros((len(firsts), span, _BLOCK), np.float32)
+    firsts = np.minimum(firsts, size - span)
+    dense = np.zeros((len(firsts), span, outputs), np.float32)
     np.add.at(dense, (block, mirrored - firsts[block], place), weights.astype(np.float32))
-    return firsts, dense
+    return Resampler(length, hop, hop * count // length, pooled, skipped + firsts * pooled, dense)

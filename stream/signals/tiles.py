@@ -14,7 +14,7 @@ _ROWS = 8
 
 
 def in_tiles(function: Callable[[Floats], Floats], samples: Floats) -> Floats:
-    """Apply a function of (tiles, rows, n) to (windows, channels, n) samples."""
+    """Apply a function of (tiles, rows, n) to (..., n) samples."""
     rows = samples.reshape(-1, samples.shape[-1])
     count, size = rows.shape
     if count % _ROWS:

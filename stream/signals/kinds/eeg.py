@@ -9,9 +9,9 @@ from physiostream.stream.signals.hum import remove_hum
 from physiostream.stream.signals.kind import Kind, Unit, words_of
 from physiostream.stream.signals.quality import (
     Findings,
+    Inspection,
     Mask,
     check_basic,
-    remove_offset,
     white,
 )
 from physiostream.stream.signals.resample import Sampling
@@ -74,12 +74,10 @@ def _channel_key(name: str) -> str:
     return bare
 
 
-def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Findings:
-    margin, rate = sampling.margin, sampling.rate
-    window = samples[..., margin:]
+def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Inspection:
+    window, rate = samples[..., sampling.margin :], sampling.rate
     # A seizure can drive an amplifier to its limits for much of a few seconds, and still be seen.
     basic = check_basic(window, railed_share=0.5 if task.every_channel else 0.1)
-    remove_offset(samples, margin, task)
     spectrum = Spectrum(window, rate)
     had_hum = remove_hum(samples, spectrum, rounded=sampling.rounded)
     if had_hum.any():
@@ -91,7 +89,7 @@ def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Findings:
         square |= (square.sum(1) > 1 + sampling.channels / 2)[:, None]
         others.append(("unfamiliar", square.ravel()))
     # A pure tone sits at its own extremes, and is not to be called clipped for that.
-    return [hum_alone, *basic, *others]
+    return Inspection([hum_alone, *basic, *others], had_hum)
 
 
 def _check(samples: Floats, spectrum: Spectrum, had_hum: Mask) -> Findings:
@@ -217,5 +215,6 @@ KIND = Kind(
     is_foreign=lambda name: _OTHER_SIGNAL.search(name.strip().lower()) is not None,
     is_place=lambda name: re.match(_PLACE, _channel_key(name)) is not None,
     usual_size=(3, 300),
+    offset_step=1024,
     device_types=("eeg", "exg", "seeg", "ecog", "dbs"),
 )

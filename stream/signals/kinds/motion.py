@@ -7,14 +7,7 @@ import numpy as np
 
 from physiostream.model.task import Floats, Task
 from physiostream.stream.signals.kind import Kind, Unit, words_of
-from physiostream.stream.signals.quality import (
-    Findings,
-    Mask,
-    railed,
-    remove_offset,
-    stalled,
-    white,
-)
+from physiostream.stream.signals.quality import Findings, Inspection, Mask, railed, stalled, white
 from physiostream.stream.signals.resample import Sampling
 from physiostream.stream.signals.simulation import (
     Simulation,
@@ -59,14 +52,9 @@ def _channel_key(name: str) -> str:
     return "".join(words)
 
 
-def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Findings:
-    findings = _check(samples[..., sampling.margin :], sampling.rate)
-    remove_offset(samples, sampling.margin, task)
-    return findings
-
-
-def _check(samples: Floats, rate: float) -> Findings:
+def _inspect(samples: Floats, sampling: Sampling, task: Task) -> Inspection:
     """Acceleration in g on the first three channels; any others are rotation in rad/s."""
+    samples, rate = samples[..., sampling.margin :], sampling.rate
     acceleration, rotation = samples[:, :3], samples[:, 3:]
     gravity = np.linalg.norm(acceleration.mean(2), axis=1)
     spectrum = Spectrum(acceleration, rate)
@@ -78,12 +66,13 @@ def _check(samples: Floats, rate: float) -> Findings:
     noisy = moving & beatless & white(spectrum, (0, 3, 6, 10, 15, 20, 25))
     if noisy.any():
         noisy[noisy] = _shapeless(acceleration[noisy])
-    return [
+    findings: Findings = [
         ("flat", stalled(acceleration, stretches=1)),
         ("clipped", moving & railed(acceleration, share=0.55, least_range=0.3)),
         ("noisy", noisy),
         ("unfamiliar", (gravity < _GRAVITY_G[0]) | (gravity > _GRAVITY_G[1]) | spinning),
     ]
+    return Inspection(findings)
 
 
 def _shapeless(acceleration: Floats) -> Mask:

@@ -15,6 +15,7 @@ from support.processes import run, wait_until, worker
 BREATH = """
 import numpy as np
 from physiostream.stream.signals.kind import Kind, Unit
+from physiostream.stream.signals.quality import Inspection
 from physiostream.stream.signals.simulation import Simulation
 
 def scene(rng, number, t):
@@ -25,7 +26,7 @@ KIND = Kind(
     default_task="breathing",
     units={"l/s": Unit("flow", 1), "l/min": Unit("flow", 1 / 60)},
     checks="tidal",
-    inspect=lambda samples, sampling, task: [("clipped", np.abs(samples).max((1, 2)) > 50)],
+    inspect=lambda samples, *_: Inspection([("clipped", np.abs(samples).max((1, 2)) > 50)]),
     simulate=lambda task: Simulation(
         rate=25, channels=("nose",), units=("l/s",), scene_seconds=8, scene=scene
     ),
