@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
         "Its tokens and its records in `recordings` are deleted. Workers erase its held samples, "
         f"context and corrections {when}.\nThe old copies of both go at Kafka's next compaction."
     )
-    if kafka.check():
+    if kafka.embedded:
         print("The embedded broker keeps all else in memory, until it is stopped.")
         return
     print("Kafka cannot delete one stream's records from the other topics. They expire:")

@@ -59,7 +59,7 @@ class Client:
 
     def __init__(self, kafka: Kafka | str | None = None) -> None:
         self.kafka = Kafka(kafka) if isinstance(kafka, str) else kafka or Kafka()
-        self._embedded = self.kafka.check()
+        self.kafka.check()
         self._topics: dict[str, str] = {}
         self._cleanup = ExitStack()
         self._largest = 0
@@ -127,7 +127,7 @@ class Client:
         if topic not in (None, *kinds()):
             raise UserError(f"chunks go to {' or '.join(kinds())}, not {topic!r}")
         name = self._topic(topic or topic_of(chunk.layout.units))
-        if self._embedded:
+        if self.kafka.embedded:
             self._pacer.make_room(name, key, len(value))
         self._largest = max(self._largest, len(value))
         self._writer.send(name, key, value)
@@ -135,7 +135,7 @@ class Client:
 
     def _has_room(self, size: int) -> bool:
         """Whether so many bytes of samples would surely be queued without a wait."""
-        fits = not self._embedded and size < MAX_MESSAGE_BYTES
+        fits = not self.kafka.embedded and size < MAX_MESSAGE_BYTES
         return fits and self._writer.is_half_empty(self._largest)
 
     def correct(self, stream: str, correction: Correction, *, wait: float = 0) -> bool:
@@ -233,7 +233,10 @@ class Client:
     def _follow(
         self, name: str, kind: type[Record], stream: str | None, **options: Unpack[Following]
     ) -> Subscription[Record]:
-        topic, wait = self._topic(name, writing=self._embedded), fetch_wait_ms(self._embedded)
+        topic, wait = (
+            self._topic(name, writing=self.kafka.embedded),
+            fetch_wait_ms(self.kafka.embedded),
+        )
         subscription = Subscription(self.kafka, topic, kind, stream, wait, **options)
         return self._cleanup.enter_context(subscription)
 
@@ -257,7 +260,7 @@ class Client:
     def _topic(self, name: str, *, writing: bool = True) -> str:
         """The topic's full name. Left to itself, Kafka would create it with the wrong settings."""
         if name not in self._topics:
-            if not self._embedded:
+            if not self.kafka.embedded:
                 create_topics(self.kafka, [name])
             # This also connects the producer, which saves its first record half a second.
             if writing:

@@ -27,11 +27,8 @@ _BATCH = 2000
 class Reader:
     """Topics go by their full names. A reader belongs to one thread, and commits only if told."""
 
-    def __init__(
-        self, kafka: Kafka, *, group: str | None = None, wait_ms: int = 2, creates: bool = False
-    ) -> None:
-        """`wait_ms` is how long the broker may hold a fetch that finds nothing. With `creates`,
-        asking for a topic creates it, as the embedded broker needs."""
+    def __init__(self, kafka: Kafka, *, group: str | None = None, wait_ms: int = 2) -> None:
+        """`wait_ms` is how long the broker may hold a fetch that finds nothing."""
         self._consumer = Consumer(
             kafka.config()
             | {
@@ -40,7 +37,6 @@ class Reader:
                 "heartbeat.interval.ms": 1000,
                 "enable.auto.commit": False,
                 "auto.offset.reset": "earliest",
-                "allow.auto.create.topics": creates,
                 "enable.partition.eof": True,
                 "queued.min.messages": 8192,
                 "queued.max.messages.kbytes": 8192,

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -125,6 +126,16 @@ class Kafka:
 
     def config(self) -> dict[str, Any]:
         """Settings for any confluent-kafka client."""
+        # A broker would make a missing topic with its own defaults, which can lose records or keep
+        # them too long. The embedded one has no other way to make topics.
+        return self._connection() | {"allow.auto.create.topics": self.embedded}
+
+    @cached_property
+    def embedded(self) -> bool:
+        """Whether the broker is the embedded one. Unless `check` has run, this runs it."""
+        return self.check()
+
+    def _connection(self) -> dict[str, Any]:
         security = self.security
         optional = {
             "ssl.ca.location": security.ca,
@@ -168,16 +179,19 @@ class Kafka:
         """Raise one clear line unless the broker answers. Return whether it is the embedded one."""
         errors: list[KafkaError] = []
         try:
-            probe = Producer(self.config() | {"error_cb": errors.append})
+            probe = Producer(self._connection() | {"error_cb": errors.append})
         except KafkaException as error:
             raise UserError(f"bad Kafka settings: {error.args[0].str()}") from None
         deadline = time.monotonic() + CONNECT_SECONDS
         refusals: list[KafkaError] = []
         while time.monotonic() < deadline and not refusals:
             try:
-                return str(probe.list_topics(timeout=0.5).cluster_id).startswith("mockCluster")
+                cluster = str(probe.list_topics(timeout=0.5).cluster_id)
             except KafkaException:
                 probe.poll(0)
+            else:
+                embedded = vars(self)["embedded"] = cluster.startswith("mockCluster")
+                return embedded
             refusals = [e for e in errors if e.code() in (e._AUTHENTICATION, e._SSL)]
         if refusals:
             raise UserError(

@@ -54,7 +54,7 @@ class Subscription(Generic[Record]):
         self._key = None if stream is None else stream.encode()
         self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
         self._repeats = Repeats()
-        connect = partial(Reader, kafka, wait_ms=fetch_wait_ms, creates=True)
+        connect = partial(Reader, kafka, wait_ms=fetch_wait_ms)
         self._tail = Tail(connect, {topic: ALL * from_beginning})
         self._fetched: deque[Message] = deque()
         self._thread = ThreadPoolExecutor(1, "subscription")

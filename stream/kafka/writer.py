@@ -28,10 +28,7 @@ def producer_config(kafka: Kafka, *, timeout: float, linger_ms: float) -> dict[s
 class Writer:
     """`send` only queues. A record is safe once a later `flush` has returned."""
 
-    def __init__(
-        self, kafka: Kafka, *, timeout: float = 60, linger_ms: float = 0, creates: bool = True
-    ) -> None:
-        """With `creates`, the broker may make a missing topic, with its own default settings."""
+    def __init__(self, kafka: Kafka, *, timeout: float = 60, linger_ms: float = 0) -> None:
         self._broker = kafka.broker
         self._errors: list[KafkaError] = []
         errors = self._errors
@@ -41,7 +38,6 @@ class Writer:
                 errors.append(error)
 
         config = {
-            "allow.auto.create.topics": creates,
             # No record may overtake one that was refused.
             "enable.gapless.guarantee": True,
             "delivery.report.only.error": True,

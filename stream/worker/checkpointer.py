@@ -33,10 +33,8 @@ _READERS = 4
 
 
 class Checkpointer:
-    def __init__(
-        self, settings: Settings, classifier: Classifier, store: Store, *, embedded: bool
-    ) -> None:
-        self._settings, self._store, self._embedded = settings, store, embedded
+    def __init__(self, settings: Settings, classifier: Classifier, store: Store) -> None:
+        self._settings, self._store = settings, store
         self._tasks, self._models = classifier.tasks, classifier.models
         topic = settings.kafka.topic("labels")
         self._labels = topic, store.partitions(topic)
@@ -50,7 +48,7 @@ class Checkpointer:
             longest = CHECKPOINT_SECONDS - partition.place.partition % 16 / 2
             interval = min(max(1, held / _BYTES_A_SECOND), longest)
             # Senders to the embedded broker wait for commits, since it holds so little.
-            enough = 1_000_000 if self._embedded else max(16_000_000, 10 * held)
+            enough = 1_000_000 if self._settings.kafka.embedded else max(16_000_000, 10 * held)
             ripe = partition.bytes_since >= enough or now - partition.checkpoint_time >= interval
             if partition.changed and ripe and size < 1_000_000:
                 size += held

@@ -40,7 +40,7 @@ class Router:
     def run(self) -> None:
         kafka = self._kafka
         with (
-            Reader(kafka, group=kafka.feedback_group, wait_ms=100, creates=True) as feedback,
+            Reader(kafka, group=kafka.feedback_group, wait_ms=100) as feedback,
             Reader(kafka) as reader,
         ):
             for name in ("feedback", "history"):

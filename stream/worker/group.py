@@ -4,8 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, client
+from aiokafka.protocol.metadata import MetadataRequest
 from confluent_kafka.admin import AdminClient
 
 from physiostream.stream.kafka.embedded import fetch_wait_ms
@@ -25,12 +27,14 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         settings: Settings,
         restore: Callable[[dict[TopicPartition, int | None]], list[Partition]],
         *,
-        embedded: bool,
         fail: Callable[[BaseException], None],
     ) -> None:
         """`restore` gives the state of partitions, given their committed offsets."""
         self._restore, self._fail = restore, fail
         self._topics = [settings.kafka.topic(name) for name in kinds()]
+        embedded = settings.kafka.embedded
+        # aiokafka has no setting for this, and would ask the broker to make any missing topic.
+        client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=embedded)
         self._admin = None if embedded else AdminClient(settings.kafka.config())
         self.partitions: dict[TopicPartition, Partition] = {}
         self.generation = 0

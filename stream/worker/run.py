@@ -30,8 +30,7 @@ _LEAVE_SECONDS = 20
 
 async def run_worker(settings: Settings, classifier: Classifier, stop: threading.Event) -> None:
     """Return after a clean stop. After an exception, only ending the process frees everything."""
-    embedded = settings.kafka.check()
-    if not embedded:
+    if not settings.kafka.embedded:
         create_topics(settings.kafka, SETTINGS, settings.partitions)
         check_topics(settings.kafka)
     loop = asyncio.get_running_loop()
@@ -52,10 +51,10 @@ async def run_worker(settings: Settings, classifier: Classifier, stop: threading
         return task
 
     metrics, progress = Metrics(), Progress()
-    store = Store(settings.kafka, settings.stall_seconds, creates=embedded)
-    checkpointer = Checkpointer(settings, classifier, store, embedded=embedded)
-    group = Group(settings, checkpointer.restore, embedded=embedded, fail=end)
-    writer = Writer(settings.kafka, timeout=settings.stall_seconds, linger_ms=2, creates=embedded)
+    store = Store(settings.kafka, settings.stall_seconds)
+    checkpointer = Checkpointer(settings, classifier, store)
+    group = Group(settings, checkpointer.restore, fail=end)
+    writer = Writer(settings.kafka, timeout=settings.stall_seconds, linger_ms=2)
     pipeline = Pipeline(
         settings,
         classifier,

@@ -22,8 +22,8 @@ _PART_BYTES = 900_000
 class Store:
     """Every method blocks on the broker. Keys are `PARTITION/ID/PART/PARTS`."""
 
-    def __init__(self, kafka: Kafka, timeout: float, *, creates: bool) -> None:
-        self._kafka, self._writer = kafka, Writer(kafka, timeout=timeout, creates=creates)
+    def __init__(self, kafka: Kafka, timeout: float) -> None:
+        self._kafka, self._writer = kafka, Writer(kafka, timeout=timeout)
         self._partitions: dict[str, int] = {}
 
     def write(self, name: str, partition: int, blob: bytearray) -> list[bytes]:

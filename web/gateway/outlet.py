@@ -126,9 +126,7 @@ class Outlet:
         self.past = Past(kafka, wait_ms)
         topics = {kafka.topic(name): 0 for name in _DECODERS}
         topics |= {self._token_topic: ALL} if tokens else {}
-        self._tail = Tail(
-            partial(Reader, kafka, wait_ms=wait_ms, creates=True), topics, look_seconds=2
-        )
+        self._tail = Tail(partial(Reader, kafka, wait_ms=wait_ms), topics, look_seconds=2)
         self.next: dict[Shelf, int] = self._reached()
         """The offsets before which every record has been handed out."""
         self._stopping = threading.Event()

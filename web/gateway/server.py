@@ -55,7 +55,7 @@ def serve(
     """
     listed, chosen = set(map(_origin, origins)), limits or GatewayLimits()
     known = Tokens() if tokens or not is_loopback(host) else None
-    if not (embedded := kafka.check()):
+    if not kafka.embedded:
         create_topics(kafka, [*kinds(), "labels", "events", *["tokens"] * bool(known)])
     most = _connections_allowed(chosen.connections)
 
@@ -63,7 +63,7 @@ def serve(
     async def server(listener: socket.socket) -> AsyncIterator[None]:
         inlet, outlet = (
             Inlet(kafka, models, chosen),
-            Outlet(kafka, known, fetch_wait_ms(embedded), fail),
+            Outlet(kafka, known, fetch_wait_ms(kafka.embedded), fail),
         )
         gateway = Gateway(inlet, outlet, known, listed, chosen)
         runner = web.AppRunner(

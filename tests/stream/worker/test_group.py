@@ -13,7 +13,7 @@ from physiostream.stream.worker.store import Store
 @pytest.mark.kafka
 def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
     async def scenario():
-        group = Group(Settings(kafka), restore, embedded=False, fail=failures.append)
+        group = Group(Settings(kafka), restore, fail=failures.append)
         await group.join(nothing)
         try:
             while not group.ready and not failures:
@@ -30,7 +30,7 @@ def test_a_consumer_that_stopped_fetching_is_an_error_and_not_silence(kafka):
 
     failures = []
     create_topics(kafka, SETTINGS, 1)
-    store = Store(kafka, 30, creates=False)
-    restore = Checkpointer(Settings(kafka), Classifier([]), store, embedded=False).restore
+    store = Store(kafka, 30)
+    restore = Checkpointer(Settings(kafka), Classifier([]), store).restore
     asyncio.run(scenario())
     assert not failures

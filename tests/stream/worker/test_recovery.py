@@ -2,6 +2,7 @@
 
 import signal
 import socket
+import time
 
 import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -10,7 +11,7 @@ from physiostream.model.bundle import load_bundle
 from physiostream.stream.client import Client
 from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.reader import Reader
-from physiostream.stream.kafka.settings import Kafka
+from physiostream.stream.kafka.settings import METADATA_MS, Kafka
 from physiostream.stream.messages.records import Correction
 from support.admin import delete_before, set_topic
 from support.apache import ApacheKafka
@@ -109,6 +110,32 @@ def test_a_lost_state_topic_does_not_come_back_with_the_brokers_defaults(kafka):
         with worker(kafka, *ONE):
             client.send("bed", REST)
             assert_same(take(labels, 10), label("sleep", [FIRST, REST]))
+
+
+@pytest.mark.kafka
+def test_no_running_client_brings_a_lost_topic_back_with_the_brokers_defaults(kafka):
+    admin = AdminClient(kafka.config())
+    lost = {kafka.topic(name) for name in ("eeg", "rejected", "feedback", "workers")}
+
+    def back():
+        return lost & admin.list_topics(timeout=10).topics.keys()
+
+    with worker(kafka, *ONE), Client(kafka) as client:
+        rejections = client.rejections()
+        client.send("bed", FIRST)
+        client.flush()
+        for deleted in admin.delete_topics(list(lost)).values():
+            deleted.result()
+        wait_until(lambda: not back())
+        # Every client asks for its topics again within this time.
+        deadline = time.monotonic() + METADATA_MS / 1000 + 2
+        while time.monotonic() < deadline:
+            rejections.poll(0.2)
+            assert not back()
+        labels = client.labels("cot")
+        with Client(kafka) as another:
+            another.send("cot", FIRST)
+        assert_same(take(labels, 3), label("sleep", [FIRST], "cot"))
 
 
 @pytest.mark.kafka

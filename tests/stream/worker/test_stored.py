@@ -23,7 +23,7 @@ def reader(kafka):
 
 @pytest.mark.broker
 def test_a_stale_or_half_written_checkpoint_is_passed_over(kafka, reader):
-    store = Store(kafka, 30, creates=True)
+    store = Store(kafka, 30)
 
     def write(offset, size=0):
         return store.write(
