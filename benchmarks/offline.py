@@ -1,4 +1,4 @@
-"""Without a worker: a night through `classify` beside YASA, and how soon commands start."""
+"""Without a worker: a night beside YASA, what sharing overlaps saves, and how commands start."""
 
 import os
 import shutil
@@ -18,9 +18,11 @@ import numpy as np
 from table import Row, row
 
 from physiostream.cli.main import main
+from physiostream.stream.core import BATCH, Core
 from physiostream.stream.kafka.settings import NO_SECURITY, Kafka
+from physiostream.stream.signals import overlap
 from support.processes import run
-from support.signals import simulated
+from support.signals import chunks, engine, simulated
 
 
 def median_seconds(work: Callable[[], object], clock: Callable[[], float]) -> float:
@@ -73,6 +75,28 @@ def night(*_: object) -> Iterator[Row]:
             pool.map(stage_by_yasa, folder.iterdir(), 1)
         peer = time.perf_counter() - ended
         yield row("a folder of 100 nights, on two cores", "s", ended - began, "YASA", peer, 10)
+
+
+def overlaps(*_: object) -> Iterator[Row]:
+    """Two `Core`s take turns at a hop of 512 streams. One of them resamples each window whole."""
+    for task, channels in (("sleep-fast", 1), ("seizure", 19)):
+        spec = engine(task).task
+        for rate in (128, 256, 500):
+            signal = simulated(task.removesuffix("-fast"), 70, rate=rate)
+            signal = signal[np.arange(channels) % len(signal)]
+            cores = {least: Core([engine(task)]) for least in (overlap._LEAST_WORK, np.inf)}
+            hops = chunks(task, signal, round(spec.hop_seconds * rate), rate=rate)
+            times = []
+            for hop in hops[: spec.window // spec.hop + 20]:
+                for least, core in cores.items():
+                    with patch.object(overlap, "_LEAST_WORK", least):
+                        began = time.process_time()
+                        for first in (0, BATCH):
+                            cuts = (core.cut(hop, str(first + n)) for n in range(BATCH))
+                            core.classifier.label([job for jobs in cuts for job in jobs])
+                        times.append(1e6 * (time.process_time() - began) / (2 * BATCH))
+            ours, whole = np.median(np.reshape(times, (-1, 2))[-18:], 0)
+            yield row(f"{task}, {channels} at {rate} Hz", "CPU-us", ours, "unshared", whole)
 
 
 def start_up(broker: str, _: float) -> Iterator[Row]:

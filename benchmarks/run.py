@@ -28,6 +28,7 @@ PARTS = {
     "churn": "live:churn",
     "gateway": "gateway:rows",
     "night": "offline:night",
+    "overlap": "offline:overlaps",
     "start": "offline:start_up",
     "interfaces": "interfaces:rows",
     "engine": "engine:part",

@@ -18,17 +18,17 @@ _LEAST_WORK = 100_000
 _NOTHING = np.zeros(0, np.float32)
 
 
-class Overlap(msgspec.Struct, gc=False):
+class Overlap(msgspec.Struct, eq=False, gc=False):
     """What a track's last window leaves to the next."""
 
     stop: int = -1
-    """Where a window must end to have them in common, counted in the device's samples."""
+    """Where a window must end to take these samples over, counted in the device's samples."""
     offsets: Floats = _NOTHING
     samples: Floats = _NOTHING
 
 
 Place: TypeAlias = tuple[Overlap, int]
-"""A window's track, and where the window ends."""
+"""The overlap of a window's track, and where the window ends."""
 
 
 def is_worth_sharing(resampler: Resampler, channels: int) -> bool:
@@ -44,10 +44,12 @@ def resample_once(
     those were changed in any other way.
     """
     earlier = np.full_like(offsets, np.nan)
+    latest = {overlap: (overlap.stop, overlap.offsets) for overlap, _ in places}
     for row, (overlap, stop) in enumerate(places):
-        if overlap.stop == stop:
-            earlier[row] = overlap.offsets
-        overlap.stop, overlap.offsets = stop + resampler.step, offsets[row]
+        due, taken = latest[overlap]
+        if stop == due:
+            earlier[row] = taken
+        latest[overlap] = stop + resampler.step, offsets[row]
     known, common = earlier == offsets, resampler.common
     size = common * resampler.weights.shape[2]
     resampled = np.empty((*offsets.shape, resampler.length), np.float32)
@@ -56,9 +58,11 @@ def resample_once(
         resampled[~known, :size] = resampler(samples[~known], slice(common))
     head, handed_on = resampled[..., :size], resampled[..., resampler.hop :][..., :size]
     for row, count in enumerate(known.sum(1).tolist()):
-        overlap = places[row][0]
+        overlap, stop = places[row]
         if count:
             channels = known[row] if count < known.shape[1] else slice(None)
             head[row, channels] = overlap.samples[channels]
-        overlap.samples = handed_on[row].copy()
+        # They change together, so that an interrupted batch leaves no samples at a wrong place.
+        overlap.samples, overlap.offsets = handed_on[row].copy(), offsets[row]
+        overlap.stop = stop + resampler.step
     return resampled

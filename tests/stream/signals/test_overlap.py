@@ -64,6 +64,19 @@ def test_a_live_stream_is_resampled_little_more_than_once(monkeypatch, task, rat
     assert sum(counts) <= len(samples) * (2 * spec.window + 1.25 * spec.hop * len(labels))
 
 
+def test_an_interrupted_batch_spoils_no_later_window(monkeypatch):
+    core = Core([engine("seizure")])
+    pieces = chunks("seizure", feed("seizure", 256), 2048, rate=256)
+    first, lost, last = (core.cut(piece) for piece in pieces)
+    core.classifier.begin(first)
+    with monkeypatch.context() as patched, pytest.raises(TypeError):
+        patched.setattr(Resampler, "__call__", None)
+        core.classifier.begin(lost)
+    ((_, shared),), grid = core.classifier.begin(last).groups, last[0].window.grid
+    alone = prepare(grid.task, grid.sampling, [job.window.raw for job in last])
+    assert np.array_equal(shared.samples, alone.samples)
+
+
 @pytest.mark.parametrize("offset", [-500, 1500, 262_000])
 @pytest.mark.parametrize("hum", [0, 100])
 @pytest.mark.parametrize("task", SECONDS)
