@@ -87,7 +87,9 @@ class RecordedChunks:
             return "No samples came for this time."
         if source is None:
             return _NO_SOURCE
-        if "~" in label.recording and not self._state().samples:
+        # A report that comes during the search says nothing of what the search could find.
+        state = self._state()
+        if "~" in label.recording and not state.samples:
             return _UNREPORTED
         length, placer, samples = label.end - label.start, self._placer(label), Samples()
         start = max(0, label.start - max(0, MIN_TRACE_SECONDS - length) / 2)
@@ -108,7 +110,6 @@ class RecordedChunks:
         stop = math.floor(label.end * placer.rate + 1e-4)
         trace = samples.trace(placer.rate, start, end, (stop, source.offset))
         # Until a report reaches this window, it may not tell of a wrap before it.
-        state = self._state()
         return trace or (
             _DELETED if state.samples and state.windows > label.window else _UNREPORTED
         )
