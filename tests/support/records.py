@@ -48,7 +48,7 @@ class Publisher:
 
     def __init__(self, kafka, **settings):
         self._kafka = kafka
-        self._producer = Producer(kafka.config() | settings)
+        self._producer = Producer(kafka.config() | {"allow.auto.create.topics": True} | settings)
 
     def put(self, topic, key, *records, age=0.0, **options):
         for record in records:

@@ -21,7 +21,7 @@ PARTITIONS = 6
 # Tasks, rate, and how many times faster than life.
 KINDS = [
     (("sleep",), 100, 10),
-    (("sleep",), 256, 5),
+    (("sleep", "sleep-fast"), 256, 5),
     (("sleep", "seizure"), 200, 1),
     (("seizure",), 128, 1),
     (("seizure-intracranial",), 173.61, 1),

@@ -10,7 +10,6 @@ from aiokafka import TopicPartition
 from aiokafka.errors import CommitFailedError, RequestTimedOutError
 
 from physiostream.model.errors import UserError
-from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.labelling.classifier import Classifier
 from physiostream.stream.messages.chunk import encode_binary
 from physiostream.stream.worker.checkpoint import decode_checkpoint
@@ -86,11 +85,12 @@ def serve(broker):
     """Label the broker's records, and hand over. Return what stopped the pipeline, if anything."""
 
     async def scenario():
-        settings, classifier = Settings(Kafka("127.0.0.1:1", "")), Classifier([engine("sleep")])
+        kafka = SimpleNamespace(prefix="", topic=str, embedded=False)
+        settings, classifier = Settings(kafka), Classifier([engine("sleep")])
         store = SimpleNamespace(partitions=lambda topic: 1)
         for name in ("load", "report", "write", "delete", "flush"):
             setattr(store, name, getattr(broker, name))
-        checkpointer = Checkpointer(settings, classifier, store, embedded=False)
+        checkpointer = Checkpointer(settings, classifier, store)
         broker.partitions = {PLACE: checkpointer._restore(None, PLACE, None)}
         failed = asyncio.Future()
         parts = {"group": broker, "checkpointer": checkpointer, "writer": broker.writer}
