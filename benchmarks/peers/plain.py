@@ -1,10 +1,9 @@
 """What a skilled user of another framework would write: a buffer a stream, and batched inference.
 
-It shares the product's decoder, signal checks and engine. It handles no gaps, repeats or restarts,
-and keeps the models' context in memory alone.
+It shares the product's decoder, signal checks, resampling and engine. It handles no gaps, repeats
+or restarts, and keeps the models' context in memory alone.
 """
 
-from collections import defaultdict
 from functools import cache
 
 import numpy as np
@@ -12,7 +11,7 @@ import orjson
 
 from physiostream.model.engine import Engine
 from physiostream.stream.messages.chunk import decode_chunk
-from physiostream.stream.signals.overlap import Overlap
+from physiostream.stream.signals.overlap import Overlap, Place
 from physiostream.stream.signals.prepare import prepare
 from physiostream.stream.signals.resample import Sampling
 
@@ -24,7 +23,7 @@ class Plain:
         self.engine = Engine(task, "cpu")
         self.task = self.engine.task
         self.contexts: dict[bytes, bytes] = {}
-        self.overlaps: dict[bytes, Overlap] = defaultdict(Overlap)
+        self.places: dict[bytes, Place] = {}
         self.waiting: list[tuple[bytes, float | None, bytes]] = []
         self.sizes = cache(self._sizes)
 
@@ -45,8 +44,7 @@ class Plain:
         if len(self.waiting) < BATCH:
             return []
         (keys, times, raw), self.waiting = zip(*self.waiting, strict=True), []
-        # With no gaps, each window ends just where its stream's overlap expects.
-        places = ((overlap, overlap.stop) for overlap in map(self.overlaps.__getitem__, keys))
+        places = map(self._place, keys)
         prepared, rows = prepare(self.task, self.sampling, raw, places), {}
         tracks = np.array([rows.setdefault(key, len(rows)) for key in keys])
         fresh = bytes(4 * self.engine.context_size)
@@ -62,6 +60,11 @@ class Plain:
             label = {"status": status, "label": max(shares, key=shares.get), "time": time}
             labels.append((key, orjson.dumps(label | {"probabilities": shares})))
         return labels
+
+    def _place(self, key: bytes) -> Place:
+        overlap, stop = self.places.get(key) or (Overlap(), 0)
+        self.places[key] = place = overlap, stop + round(self.task.hop_seconds * self.sampling.rate)
+        return place
 
     def _sizes(self, layout) -> tuple[int, int, int]:
         """A window, a hop and the resampler's margin, in bytes. All streams have one layout."""

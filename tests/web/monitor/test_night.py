@@ -232,9 +232,12 @@ def test_samples_are_found_past_a_wrap_or_a_restart_and_from_stamps(ward):
         ({"stream": "twice", "recording": "default~1", "window": 1}, 63_000),
     ):
         answer = held(url, task="sleep", **query)
-        assert (trace := answer.get("trace")), (query, answer["noTrace"])
+        assert "trace" in answer, (query, answer["noTrace"])
         np.testing.assert_allclose(
-            trace["samples"], NIGHT[:, start : start + 3000], atol=1e-3, err_msg=str(query)
+            answer["trace"]["samples"],
+            NIGHT[:, start : start + 3000],
+            atol=1e-3,
+            err_msg=str(query),
         )
     trace = held(url, stream="phone", task="activity", window=0)["trace"]
     first = round(50 * trace["start"])
