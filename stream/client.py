@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from physiostream.model.errors import UserError
 from physiostream.model.manifest import find_bundle, id_in, read_manifest, shipped_tasks
-from physiostream.stream.kafka.embedded import Pacer, fetch_wait_ms
+from physiostream.stream.kafka.embedded import Pacer
 from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.publisher import Publisher
 from physiostream.stream.kafka.reader import Reader, decoded
@@ -233,11 +233,8 @@ class Client:
     def _follow(
         self, name: str, kind: type[Record], stream: str | None, **options: Unpack[Following]
     ) -> Subscription[Record]:
-        topic, wait = (
-            self._topic(name, writing=self.kafka.embedded),
-            fetch_wait_ms(self.kafka.embedded),
-        )
-        subscription = Subscription(self.kafka, topic, kind, stream, wait, **options)
+        topic = self._topic(name, writing=self.kafka.embedded)
+        subscription = Subscription(self.kafka, topic, kind, stream, **options)
         return self._cleanup.enter_context(subscription)
 
     def _check_layout(self, layout: Layout, topic: str | None) -> None:

@@ -33,9 +33,9 @@ def embedded_broker() -> Iterator[str]:
         del host
 
 
-def fetch_wait_ms(embedded: bool) -> int:
+def fetch_wait_ms(kafka: Kafka) -> int:
     """The embedded broker sits out a fetch's whole wait, even when a record arrives."""
-    return 5 if embedded else 100
+    return 5 if kafka.embedded else 100
 
 
 @dataclass

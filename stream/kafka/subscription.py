@@ -13,6 +13,7 @@ from typing import Generic, Self, TypedDict, TypeVar
 import msgspec
 from confluent_kafka import Message
 
+from physiostream.stream.kafka.embedded import fetch_wait_ms
 from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of, time_of
 from physiostream.stream.kafka.repeats import Repeats
 from physiostream.stream.kafka.settings import Kafka
@@ -44,7 +45,6 @@ class Subscription(Generic[Record]):
         topic: str,
         kind: type[Record],
         stream: str | None,
-        fetch_wait_ms: int,
         *,
         from_beginning: bool = False,
         idle_exit: float | None = None,
@@ -54,7 +54,7 @@ class Subscription(Generic[Record]):
         self._key = None if stream is None else stream.encode()
         self._decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(kind)
         self._repeats = Repeats()
-        connect = partial(Reader, kafka, wait_ms=fetch_wait_ms)
+        connect = partial(Reader, kafka, wait_ms=fetch_wait_ms(kafka))
         self._tail = Tail(connect, {topic: ALL * from_beginning})
         self._fetched: deque[Message] = deque()
         self._thread = ThreadPoolExecutor(1, "subscription")

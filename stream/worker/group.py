@@ -46,7 +46,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
-            fetch_max_wait_ms=fetch_wait_ms(embedded),
+            fetch_max_wait_ms=fetch_wait_ms(settings.kafka),
             fetch_max_bytes=16 << 20,
             max_partition_fetch_bytes=4 << 20,
             session_timeout_ms=SESSION_SECONDS * 1000,

@@ -13,6 +13,7 @@ import msgspec
 from confluent_kafka import KafkaException, Message
 
 from physiostream.model.errors import UserError
+from physiostream.stream.kafka.embedded import fetch_wait_ms
 from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.reader import TIMEOUT, Reader, decoded, offset_of
 from physiostream.stream.kafka.settings import Kafka
@@ -117,12 +118,11 @@ class Subscriber:
 class Outlet:
     """Its thread only reads. All else happens on the event loop."""
 
-    def __init__(
-        self, kafka: Kafka, tokens: Tokens | None, wait_ms: int, fail: Callable[[str], None]
-    ) -> None:
+    def __init__(self, kafka: Kafka, tokens: Tokens | None, fail: Callable[[str], None]) -> None:
         self._names = {kafka.topic(name): name for name in (*_DECODERS, "tokens")}
         self._tokens, self._token_topic = tokens, kafka.topic("tokens")
         self._subscribers: dict[bytes | None, set[Subscriber]] = {}
+        wait_ms = fetch_wait_ms(kafka)
         self.past = Past(kafka, wait_ms)
         topics = {kafka.topic(name): 0 for name in _DECODERS}
         topics |= {self._token_topic: ALL} if tokens else {}

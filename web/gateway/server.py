@@ -13,7 +13,6 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from physiostream.model.errors import UserError
-from physiostream.stream.kafka.embedded import fetch_wait_ms
 from physiostream.stream.kafka.settings import Kafka
 from physiostream.stream.kafka.topics import create_topics
 from physiostream.stream.signals.kinds import kinds
@@ -61,10 +60,7 @@ def serve(
 
     @asynccontextmanager
     async def server(listener: socket.socket) -> AsyncIterator[None]:
-        inlet, outlet = (
-            Inlet(kafka, models, chosen),
-            Outlet(kafka, known, fetch_wait_ms(kafka.embedded), fail),
-        )
+        inlet, outlet = Inlet(kafka, models, chosen), Outlet(kafka, known, fail)
         gateway = Gateway(inlet, outlet, known, listed, chosen)
         runner = web.AppRunner(
             gateway.application(),
