@@ -8,6 +8,7 @@ import pytest
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from physiostream.model.bundle import load_bundle
+from physiostream.model.errors import UserError
 from physiostream.stream.client import Client
 from physiostream.stream.kafka.hashing import murmur2_partition
 from physiostream.stream.kafka.reader import Reader
@@ -136,6 +137,18 @@ def test_no_running_client_brings_a_lost_topic_back_with_the_brokers_defaults(ka
         with Client(kafka) as another:
             another.send("cot", FIRST)
         assert_same(take(labels, 3), label("sleep", [FIRST], "cot"))
+
+
+@pytest.mark.kafka
+def test_a_sender_whose_topic_is_lost_gets_an_error(kafka):
+    admin, topic = AdminClient(kafka.config()), kafka.topic("eeg")
+    with pytest.raises(UserError, match="did not take a record"), Client(kafka) as client:
+        client.send("bed", FIRST)
+        client.flush()
+        admin.delete_topics([topic])[topic].result()
+        wait_until(lambda: topic not in admin.list_topics(timeout=10).topics)
+        client.send("bed", REST)
+    assert topic not in admin.list_topics(timeout=10).topics
 
 
 @pytest.mark.kafka
